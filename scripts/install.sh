@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Sourced by test.sh and lint.sh: installs what is missing, and says so first.
+
+# Tools that are not Debian packages go here, and `cargo clean` removes them.
+tools="$PWD/target/tools"
+
+need_packages() {
+    local package missing=() as_root=()
+    for package in "$@"; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q ' installed$' || missing+=("$package")
+    done
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing with apt-get: ${missing[*]}"
+    [ "$(id -u)" = 0 ] || as_root=(sudo)
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Takes NAME==VERSION requirements, and puts their environment first on PATH.
+need_python_packages() {
+    need_packages python3-venv
+    [ -x "$tools/python/bin/pip" ] || python3 -m venv "$tools/python"
+    export PATH="$tools/python/bin:$PATH"
+    local requirement
+    for requirement in "$@"; do
+        pip freeze | tr _ - | grep -qixF "$requirement" && continue
+        echo "Installing into $tools/python: $requirement"
+        pip install -q --disable-pip-version-check "$requirement"
+    done
+}

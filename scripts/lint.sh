@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Runs the formatters' checks and the linters on Debian or Ubuntu, after installing what they need.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=scripts/install.sh
+. scripts/install.sh
+
+need_packages build-essential shellcheck
+need_python_packages ruff==0.17.8 mypy==2.5.0
+
+cargo fmt --check
+cargo clippy --locked --all-targets -- -D warnings
+shellcheck -x .ci/run scripts/*.sh
+ruff check
+ruff format --check
+mypy --strict scripts

@@ -1,0 +1,124 @@
+//! Bitcoin and the chains that share its 80-byte header. They differ only in a [`ProofOfWork`].
+
+mod header;
+mod job;
+mod merkle;
+mod sha256;
+mod sha256d;
+mod stratum;
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, bail};
+use ruint::aliases::U256;
+use serde_json::json;
+
+pub use self::header::Header;
+use self::job::{Job, Rolling};
+pub use self::sha256d::Sha256d;
+use super::scan::NONCES;
+use super::target::{Scale, Target, to_hex};
+use super::{Algorithm, Nonces, Report};
+use crate::engine::{Index, KnownAnswer, Searcher, Verified};
+use crate::net::{self, Protocol, Server, Source};
+use crate::opencl;
+use crate::simd::Simd;
+
+/// What a member of the family brings of its own.
+pub trait ProofOfWork: opencl::Design<Job = Job> + Copy + Send + Sync + 'static {
+    const NAME: &str;
+    /// A real block, for the self-test.
+    const GENESIS: &str;
+    /// How much easier a pool's difficulty 1 is than the chain's, as a power of two.
+    const POOL_DISCOUNT: i32;
+
+    /// The plain check.
+    fn hash(header: &Header) -> U256;
+
+    fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd);
+}
+
+#[derive(Clone, Copy)]
+pub struct Bitcoin<P>(pub P);
+
+/// The target of bits `1d00ffff`, made easier by a power of two.
+fn difficulty_one(discount: i32) -> Scale {
+    Scale::new(0xffff, 208 + discount)
+}
+
+impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
+    type Job = Job;
+
+    fn name(self) -> &'static str {
+        P::NAME
+    }
+
+    fn known_answer(self) -> KnownAnswer<Job> {
+        let header = hex::decode(P::GENESIS).ok().and_then(|bytes| Header::new(&bytes).ok());
+        let header = header.expect("the genesis header is 80 bytes of hex");
+        let winner = Index::from(header.nonce());
+        let mut job = Job::new::<P>(header, header.target().expect("the genesis bits are usable"));
+        job.nonces = winner - 21..winner + 11;
+        KnownAnswer { job, winner }
+    }
+
+    fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
+        P::cpu(simd)
+    }
+
+    fn opencl(self) -> impl opencl::Design<Job = Job> {
+        self.0
+    }
+
+    fn practice_job(self, mut parent: [u8; 32], work: f64) -> Job {
+        parent.reverse();
+        let bits = Target::from_hashes(work).to_compact();
+        let time = chrono::Utc::now().timestamp() as u32;
+        let header = Header::from_fields(0x2000_0000, parent, time, bits);
+        let mut job = Job::new::<P>(header, header.target().unwrap_or(Target::HARDEST));
+        job.rolling = Rolling { seconds: u32::MAX, ..Rolling::default() };
+        job
+    }
+
+    fn verify(self, header: &[u8], target: Option<Target>) -> Result<(bool, Report)> {
+        let header = Header::new(header)?;
+        let hash = P::hash(&header);
+        let mut report = vec![
+            ("hash", json!(to_hex(hash))),
+            ("block_hash", json!(header.block_name())),
+            ("difficulty", json!(difficulty_one(0).difficulty(hash))),
+        ];
+        let fault = match target.map_or_else(|| header.target(), Ok) {
+            Ok(target) => {
+                report.push(("target", json!(target.to_string())));
+                (!target.is_met_by(hash)).then(|| "the hash is above the target".into())
+            }
+            Err(unusable) => Some(unusable.to_string()),
+        };
+        report.extend(fault.iter().map(|reason| ("reason", json!(reason))));
+        Ok((fault.is_none(), report))
+    }
+
+    fn solve_job(self, header: &[u8], target: Option<Target>, nonces: Nonces) -> Result<Job> {
+        let header = Header::new(header)?;
+        let mut job = Job::new::<P>(header, target.map_or_else(|| header.target(), Ok)?);
+        job.nonces = nonces.within(NONCES)?;
+        Ok(job)
+    }
+
+    fn solution(self, winner: &Verified<Job>) -> Report {
+        let header = winner.job().header_at(*winner.proof());
+        vec![
+            ("nonce", json!(header.nonce())),
+            ("hash", json!(hex::encode(winner.score().hash))),
+            ("header", json!(hex::encode(header.bytes()))),
+        ]
+    }
+
+    fn source(self, server: Server, options: &net::Options) -> Result<Box<dyn Source<Job>>> {
+        match server.protocol {
+            Protocol::Stratum => net::stratum::source(stratum::Jobs(self.0), server, options),
+            Protocol::Http => bail!("{server}: only Stratum pools are supported"),
+        }
+    }
+}

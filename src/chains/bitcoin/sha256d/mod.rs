@@ -1,0 +1,66 @@
+//! SHA-256 twice: Bitcoin's proof of work.
+
+mod head;
+#[cfg(target_arch = "x86_64")]
+mod sha_ni;
+
+use anyhow::Result;
+use ruint::aliases::U256;
+
+use self::head::Head;
+use super::header::Header;
+use super::job::Job;
+use super::{ProofOfWork, merkle, sha256};
+use crate::chains::scan;
+use crate::engine::{Index, Searcher};
+use crate::opencl::{self, Compiler, Knob, SourceFile, Variant};
+use crate::simd::Simd;
+
+const SOURCE: SourceFile = SourceFile { name: "sha256d.cl", text: include_str!("sha256d.cl") };
+
+#[derive(Clone, Copy)]
+pub struct Sha256d;
+
+fn head(job: &Job, index: Index) -> Head {
+    Head::new(&job.header_at(index))
+}
+
+impl ProofOfWork for Sha256d {
+    const NAME: &str = "sha256d";
+    const GENESIS: &str = "01000000\
+        0000000000000000000000000000000000000000000000000000000000000000\
+        3ba3edfd7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a\
+        29ab5f49ffff001d1dac2b7c";
+    const POOL_DISCOUNT: i32 = 0;
+
+    fn hash(header: &Header) -> U256 {
+        U256::from_le_bytes(merkle::sha256d(&[header.bytes()]))
+    }
+
+    fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(search) = sha_ni::search(simd) {
+            let search = move |job: &Job, lease: crate::engine::Lease, bar| {
+                search(&head(job, lease.start), lease, bar)
+            };
+            return (Box::new(crate::engine::Inline::new(scan::CPU_GRANULE, search)), simd);
+        }
+        (scan::on_cpu(simd, head), simd)
+    }
+}
+
+impl opencl::Design for Sha256d {
+    type Job = Job;
+
+    fn files(&self) -> &[SourceFile] {
+        &[scan::SOURCE, sha256::SOURCE, SOURCE]
+    }
+
+    fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
+        scan::knobs(device)
+    }
+
+    fn searcher(&self, compiler: &Compiler, variant: &Variant) -> Result<Box<dyn Searcher<Job>>> {
+        scan::on_device(compiler, variant, "sha256d", head)
+    }
+}

@@ -1,0 +1,68 @@
+//! How this family's jobs and shares are written in Stratum.
+
+use anyhow::{Result, ensure};
+
+use super::header::Header;
+use super::job::{Coinbase, Job, Rolling};
+use super::{ProofOfWork, difficulty_one};
+use crate::engine::Verified;
+use crate::net::stratum::{Coin, Params, Terms};
+
+/// Pools allow about two hours. This is used only once the extranonce has run out.
+const MOST_SECONDS_AHEAD: u32 = 3600;
+/// Enough for 2^32 transactions.
+const LONGEST_BRANCH: usize = 32;
+
+#[derive(Clone)]
+pub struct Jobs<P>(pub P);
+
+impl<P: ProofOfWork> Coin for Jobs<P> {
+    type Job = Job;
+
+    /// The bits that BIP320 frees.
+    const VERSION_MASK: u32 = 0x1fff_e000;
+
+    fn job(&self, notify: Params, terms: &Terms) -> Result<Job> {
+        let mut parent = notify.array(1, "previous hash")?;
+        parent.chunks_exact_mut(4).for_each(<[u8]>::reverse);
+        let branch = notify.list(4, "merkle branch")?;
+        ensure!(branch.len() <= LONGEST_BRANCH, "the merkle branch has {} levels", branch.len());
+        let coinbase = Coinbase {
+            before: [notify.bytes(2, "first coinbase part")?, terms.extranonce.prefix.clone()]
+                .concat(),
+            extranonce_size: terms.extranonce.size,
+            first_extranonce: fastrand::u64(..),
+            after: notify.bytes(3, "second coinbase part")?,
+            branch: (0..branch.len())
+                .map(|i| branch.array(i, "merkle branch"))
+                .collect::<Result<_>>()?,
+        };
+        let number = |position, name| notify.array(position, name).map(u32::from_be_bytes);
+        let header = Header::from_fields(
+            number(5, "version")?,
+            parent,
+            number(7, "time")?,
+            number(6, "bits")?,
+        );
+
+        let scale = difficulty_one(P::POOL_DISCOUNT);
+        // On a test chain a block can be easier than a share, but most pools refuse such a share.
+        let mut job = Job::new::<P>(header, scale.target(terms.difficulty));
+        job.scale = scale;
+        job.rolling = Rolling {
+            version_mask: terms.version_mask,
+            coinbase: Some(coinbase),
+            seconds: MOST_SECONDS_AHEAD,
+        };
+        Ok(job)
+    }
+
+    fn share(&self, winner: &Verified<Job>) -> Vec<String> {
+        let (job, index) = (winner.job(), *winner.proof());
+        let (header, mask) = (job.header_at(index), job.rolling.version_mask);
+        let version_bits = (mask != 0).then(|| header.version() & mask);
+        let numbers = [header.time(), header.nonce()].into_iter().chain(version_bits);
+        let extranonce = hex::encode(job.extranonce_at(index));
+        [extranonce].into_iter().chain(numbers.map(|number| format!("{number:08x}"))).collect()
+    }
+}

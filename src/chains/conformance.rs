@@ -1,0 +1,147 @@
+//! Holds every searcher of every algorithm in the registry to the plain check.
+
+use clap::ValueEnum;
+
+use super::{Algorithm, Name, Task, open_opencl};
+use crate::cache::Cache;
+use crate::engine::{Event, Harvest, Index, Job, Lease, Reporter, Searcher, Verified};
+use crate::opencl::{self, Compiler, Design, Variant, Vendor};
+use crate::simd::Simd;
+
+/// Leases of awkward sizes, at both ends of a row, across the signed edge, and in a later row.
+fn leases(row: Index, rng: &mut fastrand::Rng) -> Vec<Lease> {
+    let mut leases = vec![
+        Lease { start: 0, count: 1 },
+        Lease { start: 0, count: 31 },
+        Lease { start: row / 2 - 17, count: 47 },
+        Lease { start: row - 37, count: 37 },
+        Lease { start: row - 1, count: 1 },
+    ];
+    let start = |rng: &mut fastrand::Rng| rng.u128(1..9) * row + rng.u128(..row - 200);
+    leases.extend((0..3).map(|_| Lease { start: start(rng), count: rng.u64(1..200) }));
+    leases
+}
+
+fn assert_agrees<A: Algorithm>(algorithm: A, searcher: &mut dyn Searcher<A::Job>, what: &str) {
+    let mut rng = fastrand::Rng::with_seed(7);
+    let job = std::sync::Arc::new(algorithm.practice_job([0x5a; 32], 1e30));
+    searcher.prepare(&job, &|| false).unwrap();
+    for lease in leases(job.space().row, &mut rng) {
+        let mut search = |bar| {
+            searcher.launch(&job, lease, bar).unwrap();
+            let Harvest::Complete(mut proofs) = searcher.collect().unwrap() else {
+                panic!("{what}")
+            };
+            proofs.sort_unstable();
+            proofs
+        };
+        let indexes = |proofs: &[_]| proofs.iter().map(A::Job::index_of).collect::<Vec<_>>();
+        let all = search(job.bar(1.0));
+        assert_eq!(indexes(&all), Vec::from_iter(lease.start..lease.end()), "{what}");
+
+        // The lowest hash of the lease ties with the first bar and just misses the second.
+        let top_word = |proof| {
+            let verified = Verified::check(&job, proof, lease, job.bar(1.0), 0).unwrap();
+            u32::from_be_bytes(*verified.score().hash.first_chunk().unwrap())
+        };
+        let words: Vec<_> = all.into_iter().map(top_word).collect();
+        let lowest = *words.iter().min().unwrap();
+        for threshold in [lowest, lowest - 1, 0x9000_0000] {
+            let bar = crate::engine::Bar { threshold, odds: 0.5 };
+            let expected = (lease.start..).zip(&words).filter(|&(_, &word)| word <= threshold);
+            let expected: Vec<_> = expected.map(|(index, _)| index).collect();
+            assert_eq!(indexes(&search(bar)), expected, "{what}, {lease:?}");
+        }
+    }
+}
+
+async fn for_each_algorithm(task: impl Task<Output = ()> + Copy) {
+    for name in Name::value_variants() {
+        name.run(task).await;
+    }
+}
+
+#[derive(Clone, Copy)]
+struct EverySimdLevel;
+
+impl Task for EverySimdLevel {
+    type Output = ();
+
+    async fn run<A: Algorithm>(self, algorithm: A) {
+        for simd in Simd::supported() {
+            let what = format!("{} with {}", algorithm.name(), simd.level());
+            assert_agrees(algorithm, &mut *algorithm.cpu(simd).0, &what);
+            super::open_cpu(algorithm, simd).expect(&what);
+        }
+    }
+}
+
+#[tokio::test]
+async fn every_simd_level_agrees_with_the_plain_check() {
+    for_each_algorithm(EverySimdLevel).await;
+}
+
+fn first_device() -> opencl::Device {
+    opencl::discover().unwrap().remove(0)
+}
+
+fn options(cache: &tempfile::TempDir) -> opencl::Options {
+    opencl::Options { tune: false, ..opencl::Options::new(Cache::at(cache.path())) }
+}
+
+#[derive(Clone, Copy)]
+struct EveryKnob;
+
+impl Task for EveryKnob {
+    type Output = ();
+
+    async fn run<A: Algorithm>(self, algorithm: A) {
+        let (device, design, cache) =
+            (first_device(), algorithm.opencl(), tempfile::tempdir().unwrap());
+        let compiler =
+            Compiler::new(&device, design.files(), &options(&cache), &Reporter::new(drop)).unwrap();
+        // A GPU's knobs too, so that a CPU driver tests the code behind them.
+        for is_gpu in [false, true] {
+            let knobs = design.knobs(&opencl::Device { is_gpu, ..device.clone() });
+            for turn in 0..knobs.iter().map(|knob| knob.values.len()).max().unwrap() {
+                let value =
+                    |knob: &opencl::Knob| (knob.name, knob.values[turn % knob.values.len()]);
+                let variant =
+                    Variant { vendor: device.vendor, defines: knobs.iter().map(value).collect() };
+                let mut searcher = design.searcher(&compiler, &variant).unwrap();
+                assert_agrees(
+                    algorithm,
+                    &mut *searcher,
+                    &format!("{}, {variant}", algorithm.name()),
+                );
+
+                let (job, lease) = (super::endless_job(algorithm), Lease { start: 0, count: 256 });
+                searcher.prepare(&job, &|| false).unwrap();
+                searcher.launch(&job, lease, job.bar(1.0)).unwrap();
+                assert!(matches!(searcher.collect().unwrap(), Harvest::Overflowed));
+            }
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs an OpenCL device"]
+async fn opencl_kernels_agree_with_the_plain_check_at_every_knob_value() {
+    for_each_algorithm(EveryKnob).await;
+}
+
+#[tokio::test]
+#[ignore = "needs an OpenCL device"]
+async fn opencl_falls_back_to_the_portable_kernel_with_a_warning() {
+    let real = first_device();
+    let foreign = if real.vendor == Vendor::Amd { Vendor::Nvidia } else { Vendor::Amd };
+    let (events, received) = std::sync::mpsc::channel();
+    let reporter = Reporter::new(move |event| events.send(event).unwrap());
+    let (algorithm, cache) = (super::Bitcoin(super::Sha256d), tempfile::tempdir().unwrap());
+    let device = opencl::Device { vendor: foreign, ..real };
+
+    let tested = open_opencl(algorithm, &device, &options(&cache), &reporter).unwrap();
+    assert!(tested.method.starts_with("portable kernel"), "{}", tested.method);
+    let warned = |event| matches!(event, Event::Warning { text } if text.contains("portable"));
+    assert!(received.try_iter().any(warned));
+}

@@ -1,0 +1,111 @@
+//! The algorithms. Each has a folder, an [`Algorithm`], and a line in the registry below.
+
+pub mod bitcoin;
+#[cfg(test)]
+mod conformance;
+pub mod practice;
+mod scan;
+pub mod target;
+
+use std::ops::Range;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde_json::Value;
+
+use self::bitcoin::{Bitcoin, Sha256d};
+use self::target::Target;
+use crate::engine::{Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified};
+use crate::net::{self, Server, Source};
+use crate::opencl;
+use crate::simd::Simd;
+
+/// The registry.
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Name {
+    /// Bitcoin and its relatives
+    #[value(alias = "sha256", alias = "sha-256d", alias = "bitcoin")]
+    Sha256d,
+}
+
+impl Name {
+    pub async fn run<T: Task>(self, task: T) -> T::Output {
+        match self {
+            Self::Sha256d => task.run(Bitcoin(Sha256d)).await,
+        }
+    }
+}
+
+/// Something to do with whichever algorithm the user named.
+pub trait Task {
+    type Output;
+
+    async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output;
+}
+
+/// Named results, printed as text or as a JSON object. The names are a public interface.
+pub type Report = Vec<(&'static str, Value)>;
+
+/// Everything that the commands need from an algorithm.
+pub trait Algorithm: Copy + Send + Sync + 'static {
+    type Job: Job;
+
+    fn name(self) -> &'static str;
+
+    fn known_answer(self) -> KnownAnswer<Self::Job>;
+
+    /// The searcher for one thread, and the level that it really uses.
+    fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Self::Job>>, Simd);
+
+    fn opencl(self) -> impl opencl::Design<Job = Self::Job>;
+
+    /// A block of the practice chain that follows `parent` and takes about `work` indexes to win.
+    fn practice_job(self, parent: [u8; 32], work: f64) -> Self::Job;
+
+    /// Whether `header` is valid, and its particulars. An error means that it is not a header.
+    fn verify(self, header: &[u8], target: Option<Target>) -> Result<(bool, Report)>;
+
+    /// The job of trying `nonces`, or all of them, in `header`.
+    fn solve_job(self, header: &[u8], target: Option<Target>, nonces: Nonces) -> Result<Self::Job>;
+
+    fn solution(self, winner: &Verified<Self::Job>) -> Report;
+
+    /// The protocol that `server` is spoken to in.
+    fn source(self, server: Server, options: &net::Options) -> Result<Box<dyn Source<Self::Job>>>;
+}
+
+/// `--start` and `--count`.
+#[derive(Clone, Copy, Default)]
+pub struct Nonces {
+    pub start: u64,
+    pub count: Option<u64>,
+}
+
+impl Nonces {
+    /// The range among `all` nonces. A count that runs past the last one stops there.
+    fn within(self, all: Index) -> Result<Range<Index>> {
+        let start = Index::from(self.start);
+        anyhow::ensure!(start < all, "--start {start} is past the last nonce, {}", all - 1);
+        Ok(start..self.count.map_or(all, |count| all.min(start + Index::from(count))))
+    }
+}
+
+/// A job for measuring: nothing wins it.
+pub fn endless_job<A: Algorithm>(algorithm: A) -> A::Job {
+    algorithm.practice_job([0; 32], 1e30)
+}
+
+pub fn open_cpu<A: Algorithm>(algorithm: A, simd: Simd) -> Result<Tested<A::Job>> {
+    let (searcher, simd) = algorithm.cpu(simd);
+    Tested::new(searcher, simd.level().to_string(), algorithm.known_answer())
+}
+
+pub fn open_opencl<A: Algorithm>(
+    algorithm: A,
+    device: &opencl::Device,
+    options: &opencl::Options,
+    reporter: &Reporter,
+) -> Result<Tested<A::Job>> {
+    let (known_answer, trial) = (|| algorithm.known_answer(), endless_job(algorithm));
+    opencl::open(&algorithm.opencl(), &known_answer, &trial, device, options, reporter)
+}

@@ -1,0 +1,109 @@
+//! `orecart bench`
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::anyhow;
+use clap::ValueEnum;
+use serde_json::json;
+use tokio::time::{sleep, timeout};
+
+use super::hardware::{self, Hardware};
+use super::{Outcome, Status, bad_arguments, input};
+use crate::chains::{Algorithm, Name, Task, endless_job};
+use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Rig};
+use crate::monitor::{Monitor, text, units};
+
+/// For the launches in flight when time is up.
+const DRAIN: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The algorithm [default: each in turn]
+    #[arg(short, long, value_name = "NAME", ignore_case = true)]
+    algo: Option<Name>,
+    /// How long to measure each algorithm
+    #[arg(long, value_parser = input::seconds, default_value = "5")]
+    seconds: Duration,
+    /// Print a line of JSON for each algorithm and device
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    hardware: hardware::Args,
+}
+
+pub async fn run(args: Args) -> Outcome {
+    let hardware =
+        args.hardware.choose(Monitor::start(false)?.reporter()).map_err(bad_arguments)?;
+    let names = args.algo.as_ref().map_or(Name::value_variants(), std::slice::from_ref);
+    let mut faults = Vec::new();
+    for name in names {
+        faults.extend(name.run(Bench { args: &args, hardware: &hardware }).await?);
+    }
+    if faults.is_empty() { Ok(Status::Done) } else { Err(anyhow!(faults.join("\n")).into()) }
+}
+
+struct Bench<'a> {
+    args: &'a Args,
+    hardware: &'a Hardware,
+}
+
+impl Task for Bench<'_> {
+    /// What went wrong, for each device whose rate cannot be trusted.
+    type Output = anyhow::Result<Vec<String>>;
+
+    async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output {
+        let monitor = Monitor::start(false)?;
+        let reporter = monitor.reporter().clone();
+        let rig = Rig::start(self.hardware.devices(algorithm, &reporter), &reporter)?;
+        let feed = rig.feed(0, &Quota::unlimited());
+        rig.opened().await;
+        feed.post(Arc::new(endless_job(algorithm)), Goal::Every);
+        tokio::select! {
+            () = sleep(self.args.seconds) => {}
+            _ = rig.all_failed() => {}
+        }
+        let drained = timeout(DRAIN, rig.stop()).await;
+        drop(monitor);
+
+        let mut faults = Vec::from_iter(drained.err().map(|_| "a device did not finish".into()));
+        for device in reporter.snapshot().devices {
+            if device.state != DeviceState::Failed {
+                print(algorithm.name(), &device, self.args.json);
+            }
+            let name = format!("{} on {}", algorithm.name(), device.device);
+            faults.extend(fault(&device).map(|fault| format!("{name} {fault}")));
+        }
+        Ok(faults)
+    }
+}
+
+fn fault(device: &DeviceSnapshot) -> Option<String> {
+    let DeviceSnapshot { checked, expected, counts, .. } = device;
+    if device.state == DeviceState::Failed {
+        Some("failed".into())
+    } else if counts.hardware_errors > 0 {
+        Some(format!("gave {} wrong results", counts.hardware_errors))
+    } else if device.falls_short() {
+        Some(format!("skips work: {checked} checked results where {expected:.0} were expected"))
+    } else {
+        None
+    }
+}
+
+fn print(algo: &str, snapshot: &DeviceSnapshot, json: bool) {
+    let DeviceSnapshot { device, name, sustained_rate: rate, checked, expected, counts, .. } =
+        snapshot;
+    text::print(&if json {
+        json!({
+            "algo": algo, "device": device, "name": name, "rate": rate, "unit": "H/s",
+            "checked": checked, "expected": expected, "hardware_errors": counts.hardware_errors,
+        })
+        .to_string()
+    } else {
+        let (rate, name) = (units::rate(*rate), text::plain(name));
+        format!(
+            "{algo:<16}{device:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}"
+        )
+    });
+}

@@ -1,0 +1,212 @@
+//! Turns the device flags into devices for the engine.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::value_parser;
+
+use crate::cache::Cache;
+use crate::chains::{self, Algorithm};
+use crate::engine::{Device, Pace, Reporter};
+use crate::opencl::{self, PciAddress};
+use crate::simd::{Level, Simd, processor_name};
+
+/// With two launches in flight, a new job starts within about twice this.
+const LAUNCH_MS: u64 = 15;
+/// A CPU's checks take time from its hashing; a GPU's take it from an idle host.
+const CPU_CHECK_BUDGET: f64 = 0.005;
+const GPU_CHECK_BUDGET: f64 = 0.015;
+
+#[derive(clap::Args)]
+#[group(id = "hardware")]
+#[command(next_help_heading = "Devices")]
+pub struct Args {
+    /// A comma list of cpu, gpu, indexes from `orecart devices`, and PCI addresses
+    /// [default: every GPU, else the CPU]
+    #[arg(short, long, value_name = "LIST")]
+    devices: Vec<String>,
+    /// Threads for the cpu device [default: all]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// The CPU's instruction set [default: the best that it has]
+    #[arg(long, value_name = "LEVEL", ignore_case = true)]
+    simd: Option<Level>,
+    /// How long a launch should take; less keeps a desktop responsive
+    #[arg(long, value_name = "MS", default_value_t = LAUNCH_MS, value_parser = value_parser!(u64).range(1..=2000))]
+    launch_ms: u64,
+    /// Fix OpenCL launches at 2^N hashes instead
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u8).range(8..=31))]
+    intensity: Option<u8>,
+    /// Fix the OpenCL work-group size [default: tuned]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    work_size: Option<u32>,
+    /// Use the .cl files in this folder in place of the built-in ones of the same names
+    #[arg(long, value_name = "DIR")]
+    kernel_dir: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+enum Choice {
+    Cpu,
+    /// With its index in `orecart devices`.
+    OpenCl(usize, opencl::Device),
+}
+
+/// The devices to use, and how.
+pub struct Hardware {
+    chosen: Vec<Choice>,
+    threads: usize,
+    simd: Simd,
+    launch_time: Duration,
+    launch_size: Option<u64>,
+    opencl: opencl::Options,
+}
+
+impl Args {
+    pub fn choose(&self, reporter: &Reporter) -> Result<Hardware> {
+        let usual = Hardware::everything(false);
+        if let Some(folder) = &self.kernel_dir {
+            ensure!(folder.is_dir(), "--kernel-dir {} is not a folder", folder.display());
+        }
+        Ok(Hardware {
+            simd: self.simd.map_or(Ok(usual.simd), Simd::new)?,
+            chosen: if self.devices.is_empty() {
+                gpus_or_cpu(reporter)
+            } else {
+                parse_list(&self.devices.join(",")).context("the device list is not valid")?
+            },
+            threads: self.threads.map_or(usual.threads, usize::from),
+            launch_time: Duration::from_millis(self.launch_ms),
+            launch_size: self.intensity.map(|intensity| 1 << intensity),
+            opencl: opencl::Options {
+                kernel_dir: self.kernel_dir.clone(),
+                group_size: self.work_size,
+                ..usual.opencl
+            },
+        })
+    }
+}
+
+impl Hardware {
+    /// The CPU and, if asked, every GPU.
+    pub fn everything(with_gpus: bool) -> Self {
+        let gpus = if with_gpus { gpus(&opencl::discover()) } else { Vec::new() };
+        Self {
+            chosen: gpus.into_iter().chain([Choice::Cpu]).collect(),
+            threads: all_threads(),
+            simd: Simd::best(),
+            // Short, because the answer waits for every thread's launch to end.
+            launch_time: Duration::from_millis(2),
+            launch_size: None,
+            opencl: opencl::Options::new(Cache::for_user()),
+        }
+    }
+
+    pub fn untuned(mut self) -> Self {
+        self.opencl.tune = false;
+        self
+    }
+
+    pub fn devices<A: Algorithm>(&self, algorithm: A, reporter: &Reporter) -> Vec<Device<A::Job>> {
+        let (launch_time, simd) = (self.launch_time, self.simd);
+        let mut used = Vec::new();
+        let device = |choice| match choice {
+            Choice::Cpu => Device {
+                label: "cpu".into(),
+                name: format!("{} x {}", self.threads, processor_name()),
+                threads: self.threads,
+                pace: Pace { launch_time, fixed_size: None, check_budget: CPU_CHECK_BUDGET },
+                open: Arc::new(move || chains::open_cpu(algorithm, simd)),
+            },
+            Choice::OpenCl(index, device) => {
+                used.push(index);
+                let kind = if device.is_gpu { "gpu" } else { "cl" };
+                let (options, reporter) = (self.opencl.clone(), reporter.clone());
+                Device {
+                    label: match used.iter().filter(|&&other| other == index).count() {
+                        1 => format!("{kind}{index}"),
+                        nth => format!("{kind}{index}.{nth}"),
+                    },
+                    name: device.name.clone(),
+                    threads: 1,
+                    pace: Pace {
+                        launch_time,
+                        fixed_size: self.launch_size,
+                        check_budget: GPU_CHECK_BUDGET,
+                    },
+                    open: Arc::new(move || {
+                        chains::open_opencl(algorithm, &device, &options, &reporter)
+                    }),
+                }
+            }
+        };
+        self.chosen.iter().cloned().map(device).collect()
+    }
+}
+
+pub fn all_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// One line, with advice.
+pub fn no_gpu(found: &Result<Vec<opencl::Device>>) -> String {
+    match found {
+        Ok(_) => {
+            "no GPU found: no OpenCL driver offers one; install your GPU maker's driver".into()
+        }
+        Err(advice) => format!("no GPU found: {advice}"),
+    }
+}
+
+fn gpus(found: &Result<Vec<opencl::Device>>) -> Vec<Choice> {
+    let gpus = found.iter().flatten().cloned().enumerate().filter(|(_, device)| device.is_gpu);
+    gpus.map(|(index, device)| Choice::OpenCl(index, device)).collect()
+}
+
+fn gpus_or_cpu(reporter: &Reporter) -> Vec<Choice> {
+    let found = opencl::discover();
+    let gpus = gpus(&found);
+    if gpus.is_empty() {
+        reporter.note(format!("{}. Using the CPU", no_gpu(&found)));
+        return vec![Choice::Cpu];
+    }
+    gpus
+}
+
+fn parse_list(list: &str) -> Result<Vec<Choice>> {
+    // Loading OpenCL takes a while, and a list of just `cpu` does without.
+    let found = std::cell::LazyCell::new(opencl::discover);
+    let mut chosen = Vec::new();
+    for item in
+        list.to_lowercase().split([',', ' ', '\t', '\r', '\n']).filter(|item| !item.is_empty())
+    {
+        match item {
+            "cpu" if chosen.iter().any(|choice| matches!(choice, Choice::Cpu)) => {
+                bail!("cpu is named twice; -t sets its number of threads")
+            }
+            "cpu" => chosen.push(Choice::Cpu),
+            "gpu" if gpus(&found).is_empty() => bail!(no_gpu(&found)),
+            "gpu" => chosen.extend(gpus(&found)),
+            _ => {
+                let (index, pci) = (item.parse::<usize>().ok(), PciAddress::parse(item));
+                ensure!(
+                    index.is_some() || pci.is_some(),
+                    "{item:?} is not cpu, gpu, an index or a PCI address"
+                );
+                let all = found
+                    .as_ref()
+                    .map_err(|advice| anyhow!("there is no device {item}: {advice}"))?;
+                let index = index.or_else(|| all.iter().position(|device| device.pci == pci));
+                let choice =
+                    index.and_then(|index| Some(Choice::OpenCl(index, all.get(index)?.clone())));
+                chosen.push(choice.with_context(|| {
+                    format!("there is no device {item}; see `orecart devices`")
+                })?);
+            }
+        }
+    }
+    ensure!(!chosen.is_empty(), "it is empty");
+    Ok(chosen)
+}

@@ -1,0 +1,119 @@
+//! Reads numbers and hex as people type and paste them.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use ruint::aliases::U256;
+
+use crate::chains::Name;
+use crate::chains::target::Target;
+
+/// What `verify` and `solve` are both given.
+#[derive(clap::Args)]
+pub struct HeaderArgs {
+    /// The algorithm
+    #[arg(short, long, value_name = "NAME", ignore_case = true, default_value = "sha256d")]
+    pub algo: Name,
+    /// The block header, in hex
+    #[arg(required = true)]
+    header: Vec<String>,
+    /// The target as a hex number, in place of the header's own
+    #[arg(long, value_name = "HEX", value_parser = target)]
+    pub target: Option<Target>,
+    /// Print the result as one line of JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl HeaderArgs {
+    /// Unquoted hex with spaces in it arrives as several arguments.
+    pub fn bytes(&self) -> Result<Vec<u8>> {
+        bytes(&self.header.join(" ")).context("the header is not valid")
+    }
+}
+
+fn without_prefix(text: &str) -> Option<&str> {
+    text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
+}
+
+fn hex_digits(text: &str) -> Result<String> {
+    let text: String = text.trim_start_matches('\u{feff}').split_whitespace().collect();
+    let digits = without_prefix(&text).unwrap_or(&text);
+    if let Some((position, stray)) =
+        digits.chars().enumerate().find(|(_, c)| !c.is_ascii_hexdigit())
+    {
+        bail!("{stray:?}, after {position} digits, is not a hex digit");
+    }
+    Ok(digits.into())
+}
+
+pub fn bytes(text: &str) -> Result<Vec<u8>> {
+    let digits = hex_digits(text)?;
+    ensure!(digits.len() % 2 == 0, "it has an odd number of hex digits, {}", digits.len());
+    Ok(hex::decode(digits)?)
+}
+
+fn target(text: &str) -> Result<Target> {
+    let digits = hex_digits(text)?;
+    // Eight digits would be an impossibly hard target, and are surely a header's compact bits.
+    ensure!(
+        digits.len() != 8,
+        "this looks like compact bits; give the whole target, 64 hex digits"
+    );
+    ensure!((1..=64).contains(&digits.len()), "a target has 64 hex digits, not {}", digits.len());
+    Target::new(U256::from_str_radix(&digits, 16)?)
+}
+
+/// Decimal, or hex after `0x`.
+pub fn number(text: &str) -> Result<u64> {
+    let text = text.trim();
+    let parsed =
+        without_prefix(text).map_or_else(|| text.parse(), |hex| u64::from_str_radix(hex, 16));
+    parsed.context("expected a whole number below 2^64, in decimal or in hex after 0x")
+}
+
+pub fn positive(text: &str) -> Result<u64> {
+    number(text).and_then(|n| if n == 0 { bail!("it must be at least 1") } else { Ok(n) })
+}
+
+pub fn seconds(text: &str) -> Result<Duration> {
+    let seconds: f64 =
+        text.trim().parse().context("expected a number of seconds, such as 30 or 0.5")?;
+    ensure!((0.001..=1e8).contains(&seconds), "it must be from 0.001 to 100000000 seconds");
+    Ok(Duration::from_secs_f64(seconds))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hex_is_read_as_it_is_pasted() {
+        for text in ["01abff", "0x01ABFF", " 0X01 ab\r\nff\n", "\u{feff}01ab\u{a0}ff"] {
+            assert_eq!(bytes(text).unwrap(), [0x01, 0xab, 0xff], "{text:?}");
+        }
+        assert_eq!(
+            bytes("01é").unwrap_err().to_string(),
+            "'é', after 2 digits, is not a hex digit"
+        );
+        assert!(bytes("abc").unwrap_err().to_string().contains("odd"));
+    }
+
+    #[test]
+    fn a_target_may_lack_leading_zeros_but_not_be_zero_or_compact() {
+        let whole = format!("00000000ffff{}", "0".repeat(52));
+        assert_eq!(target(&format!("0x{}", &whole[8..])).unwrap().to_string(), whole);
+        for text in ["", "0", "1d00ffff", &"f".repeat(65)] {
+            assert!(target(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn numbers_out_of_range_are_errors() {
+        assert_eq!([" 16", "0x10", "0X10"].map(|text| number(text).unwrap()), [16; 3]);
+        assert!(
+            ["-1", "1e3", "ff", "18446744073709551616"].iter().all(|text| number(text).is_err())
+        );
+        assert!(["0", "-1", "nan", "inf", "1e300"].iter().all(|text| seconds(text).is_err()));
+    }
+}

@@ -1,0 +1,24 @@
+//! `orecart verify`
+
+use super::input::HeaderArgs;
+use super::{Outcome, Status, bad_arguments, output};
+use crate::chains::{Algorithm, Task};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub header: HeaderArgs,
+}
+
+impl Task for Args {
+    type Output = Outcome;
+
+    async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
+        let checked =
+            self.header.bytes().and_then(|bytes| algorithm.verify(&bytes, self.header.target));
+        let (valid, mut report) = checked.map_err(bad_arguments)?;
+        report.insert(0, ("valid", valid.into()));
+        output::print(report, self.header.json);
+        Ok(if valid { Status::Done } else { Status::No })
+    }
+}

@@ -1,0 +1,32 @@
+//! Shares jobs out among devices, checks what they find, and keeps the score.
+//!
+//! Data flows one way: a source posts a [`Job`] on its [`Feed`]; each worker leases part of the
+//! job's space and hands it to its [`Searcher`]; the plain check turns what the device claims into
+//! a [`Verified`] winner, which goes back to the source. Nothing here knows an algorithm, a socket
+//! or an OpenCL call.
+
+mod board;
+mod check;
+mod event;
+mod feed;
+mod job;
+mod leases;
+mod pacer;
+mod rig;
+mod searcher;
+mod stats;
+#[cfg(test)]
+mod tests;
+mod trial;
+mod worker;
+
+pub use board::Goal;
+pub use check::Verified;
+pub use event::{Event, Reporter, Verdict};
+pub use feed::{Feed, Finding, Quota};
+pub use job::{Bar, Index, Job, Lease, Score, Space};
+pub use pacer::Pace;
+pub use rig::{Device, Rig};
+pub use searcher::{Harvest, Inline, Searcher, Shape};
+pub use stats::{DeviceSnapshot, DeviceState, Snapshot};
+pub use trial::{KnownAnswer, Tested};

@@ -1,0 +1,162 @@
+//! Sizes a worker's launches to a time, and its near misses to what it can afford to check.
+
+use std::time::Duration;
+
+use super::Shape;
+
+/// The results that a launch is expected to find at most. Result buffers hold about four times this.
+const MOST_RESULTS: f64 = 64.0;
+const MOST_NEAR_MISSES_PER_LAUNCH: f64 = 32.0;
+const NEAR_MISSES_PER_SECOND: (f64, f64) = (1.0, 1000.0);
+/// A launch that ended just behind another looks instant, and must not make the next one huge.
+const MOST_GROWTH: u64 = 4;
+/// The weight that the past keeps when a measurement is added.
+const MEMORY: f64 = 0.75;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub launch_time: Duration,
+    /// A launch size that overrides `launch_time`.
+    pub fixed_size: Option<u64>,
+    /// The share of the worker's time that checking near misses may take.
+    pub check_budget: f64,
+}
+
+pub struct Pacer {
+    pace: Pace,
+    shape: Shape,
+    /// Falls when results overflow, and recovers as launches succeed.
+    ceiling: u64,
+    last_size: u64,
+    searching: Rate,
+    checking: Rate,
+}
+
+impl Pacer {
+    pub fn new(pace: Pace, shape: Shape) -> Self {
+        Self {
+            pace,
+            shape,
+            ceiling: shape.largest,
+            last_size: 0,
+            searching: Rate::default(),
+            checking: Rate::default(),
+        }
+    }
+
+    /// The odds to ask near misses at.
+    pub fn near_miss_odds(&self) -> f64 {
+        let Some(speed) = self.searching.per_second() else { return 0.0 };
+        let (fewest, most) = NEAR_MISSES_PER_SECOND;
+        // Until a check has been timed, ask for about one in every launch.
+        let affordable = self
+            .checking
+            .per_second()
+            .map_or(1.0 / self.pace.launch_time.as_secs_f64(), |checks| {
+                checks * self.pace.check_budget
+            });
+        (affordable.clamp(fewest, most) / speed)
+            .min(MOST_NEAR_MISSES_PER_LAUNCH / self.paced_size() as f64)
+    }
+
+    /// The size of the next launch, if each index is reported with these odds.
+    pub fn size(&self, odds: f64) -> u64 {
+        self.paced_size().min((MOST_RESULTS / odds) as u64).min(self.ceiling).max(1)
+    }
+
+    fn paced_size(&self) -> u64 {
+        let timed = || {
+            let speed = self.searching.per_second().unwrap_or(0.0);
+            let size = (speed * self.pace.launch_time.as_secs_f64()) as u64;
+            let size = size.min(MOST_GROWTH * self.last_size);
+            (size / self.shape.granule).max(1) * self.shape.granule
+        };
+        self.pace.fixed_size.unwrap_or_else(timed).min(self.shape.largest)
+    }
+
+    pub fn searched(&mut self, count: u64, took: Duration) {
+        self.searching.add(count as f64, took);
+        // Fades, since the end of a row cuts a launch short.
+        self.last_size = count.max(self.last_size / 2);
+        self.ceiling = self.ceiling.saturating_add(self.ceiling / 8 + 1);
+    }
+
+    pub fn checked(&mut self, took: Duration) {
+        self.checking.add(1.0, took);
+    }
+
+    pub fn overflowed(&mut self, count: u64) {
+        self.ceiling = count / 2;
+    }
+}
+
+/// A recent rate. Amount and time fade separately, so that launches which end in pairs even out.
+#[derive(Default)]
+struct Rate {
+    amount: f64,
+    seconds: f64,
+    last_was_outlier: bool,
+}
+
+impl Rate {
+    fn add(&mut self, amount: f64, took: Duration) {
+        let seconds = took.as_secs_f64();
+        // One span that outlasts all the past means that things have changed. Start over from it,
+        // and from the next too, in case it was only a stall.
+        let is_outlier = seconds > 2.0 * self.seconds;
+        let memory = if is_outlier || self.last_was_outlier { 0.0 } else { MEMORY };
+        self.amount = self.amount * memory + amount;
+        self.seconds = self.seconds * memory + seconds;
+        self.last_was_outlier = is_outlier;
+    }
+
+    fn per_second(&self) -> Option<f64> {
+        (self.seconds > 0.0).then(|| self.amount / self.seconds)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SHAPE: Shape = Shape { depth: 2, granule: 256, largest: 1 << 31 };
+    const PACE: Pace =
+        Pace { launch_time: Duration::from_millis(20), fixed_size: None, check_budget: 0.01 };
+
+    /// Runs a device with 100 microseconds of overhead a launch, and returns its last launch time.
+    fn settle(pacer: &mut Pacer, speed: f64) -> f64 {
+        let mut seconds = 0.0;
+        for _ in 0..30 {
+            let size = pacer.size(0.0);
+            seconds = 1e-4 + size as f64 / speed;
+            pacer.searched(size, Duration::from_secs_f64(seconds));
+        }
+        seconds
+    }
+
+    #[test]
+    fn launches_follow_the_devices_speed_up_and_down() {
+        let mut pacer = Pacer::new(PACE, SHAPE);
+        for speed in [8e9, 1e6, 3e7] {
+            let seconds = settle(&mut pacer, speed);
+            assert!((0.015..0.025).contains(&seconds), "{seconds} s at {speed}");
+        }
+    }
+
+    #[test]
+    fn a_fixed_size_gives_way_only_to_an_easy_target() {
+        let mut pacer = Pacer::new(Pace { fixed_size: Some(1 << 20), ..PACE }, SHAPE);
+        settle(&mut pacer, 8e9);
+        assert_eq!(pacer.size(pacer.near_miss_odds()), 1 << 20);
+        assert_eq!(pacer.size(0.5), 128);
+    }
+
+    #[test]
+    fn a_costly_check_gets_fewer_near_misses() {
+        let mut pacer = Pacer::new(PACE, SHAPE);
+        settle(&mut pacer, 1e7);
+        pacer.checked(Duration::from_millis(1));
+        let per_second = pacer.near_miss_odds() * 1e7;
+        assert!((9.0..11.0).contains(&per_second), "{per_second}");
+    }
+}

@@ -1,0 +1,67 @@
+//! What the engine needs from a device.
+
+use anyhow::{Context, Result};
+
+use super::{Bar, Job, Lease};
+
+/// Searches leases on one device. It lives on its worker's thread.
+pub trait Searcher<J: Job> {
+    fn shape(&self) -> Shape;
+
+    /// Builds costly state, such as a dataset, before the first launch of a job. Slow work polls
+    /// `cancelled` and returns early when it is true; no launch of that job follows.
+    fn prepare(&mut self, _job: &J, _cancelled: &dyn Fn() -> bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Starts to look for everything in `lease` that clears `bar`.
+    fn launch(&mut self, job: &J, lease: Lease, bar: Bar) -> Result<()>;
+
+    /// Waits for the oldest launch.
+    fn collect(&mut self) -> Result<Harvest<J::Proof>>;
+}
+
+/// The launches that suit a searcher.
+#[derive(Clone, Copy, Debug)]
+pub struct Shape {
+    /// How many may be in flight.
+    pub depth: usize,
+    /// Paced launches are multiples of this. Any other size must work too.
+    pub granule: u64,
+    pub largest: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Harvest<Proof> {
+    Complete(Vec<Proof>),
+    /// There were more results than room. The engine searches the lease again in smaller parts.
+    Overflowed,
+}
+
+/// A searcher that does its work on the calling thread, as CPU code does.
+pub struct Inline<J: Job, F> {
+    granule: u64,
+    search: F,
+    found: Option<Vec<J::Proof>>,
+}
+
+impl<J: Job, F: FnMut(&J, Lease, Bar) -> Vec<J::Proof>> Inline<J, F> {
+    pub fn new(granule: u64, search: F) -> Self {
+        Self { granule, search, found: None }
+    }
+}
+
+impl<J: Job, F: FnMut(&J, Lease, Bar) -> Vec<J::Proof>> Searcher<J> for Inline<J, F> {
+    fn shape(&self) -> Shape {
+        Shape { depth: 1, granule: self.granule, largest: 1 << 31 }
+    }
+
+    fn launch(&mut self, job: &J, lease: Lease, bar: Bar) -> Result<()> {
+        self.found = Some((self.search)(job, lease, bar));
+        Ok(())
+    }
+
+    fn collect(&mut self) -> Result<Harvest<J::Proof>> {
+        self.found.take().map(Harvest::Complete).context("no launch is in flight")
+    }
+}

@@ -1,0 +1,210 @@
+//! The whole engine, on a toy puzzle and devices that misbehave on request.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::*;
+
+/// Multiples of `every` win.
+struct Multiples {
+    indexes: std::ops::Range<Index>,
+    every: u32,
+}
+
+impl Job for Multiples {
+    type Proof = Index;
+
+    fn space(&self) -> Space {
+        Space { indexes: self.indexes.clone(), row: 1000 }
+    }
+
+    fn index_of(proof: &Index) -> Index {
+        *proof
+    }
+
+    /// Understates the odds, so that only overflow can make launches small enough.
+    fn bar(&self, _odds: f64) -> Bar {
+        Bar { threshold: self.every, odds: 1e-9 }
+    }
+
+    fn check(&self, proof: &Index, _bar: Bar) -> Result<Score, String> {
+        let mut hash = [0; 32];
+        hash[..16].copy_from_slice(&proof.to_be_bytes());
+        let score = Score { wins: true, difficulty: *proof as f64, hash, block: None };
+        proof.is_multiple_of(self.every.into()).then_some(score).ok_or("not a multiple".into())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Fault {
+    None,
+    /// Adds a wrong result, a repeat and one from outside the lease to every launch.
+    Lies,
+    /// Fails with launches in flight.
+    Dies,
+    /// Prepares jobs of multiples of 13 until it is cancelled.
+    SlowToPrepare,
+}
+
+struct Card {
+    fault: Fault,
+    launches: usize,
+    in_flight: VecDeque<Vec<Index>>,
+}
+
+impl Searcher<Multiples> for Card {
+    fn shape(&self) -> Shape {
+        Shape { depth: 2, granule: 64, largest: 500 }
+    }
+
+    fn prepare(&mut self, job: &Multiples, cancelled: &dyn Fn() -> bool) -> Result<()> {
+        while self.fault == Fault::SlowToPrepare && job.every == 13 && !cancelled() {
+            std::thread::yield_now();
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, _job: &Multiples, lease: Lease, bar: Bar) -> Result<()> {
+        let every = Index::from(bar.threshold);
+        let mut found: Vec<_> = (lease.start..lease.end()).filter(|i| i % every == 0).collect();
+        self.launches += 1;
+        if self.fault == Fault::Lies && self.launches > 1 && !found.is_empty() {
+            found.extend([found[0], found[0] + 1, lease.end() * every]);
+        }
+        self.in_flight.push_back(found);
+        Ok(())
+    }
+
+    fn collect(&mut self) -> Result<Harvest<Index>> {
+        ensure!(self.fault != Fault::Dies || self.launches < 3, "fell off the bus");
+        let found = self.in_flight.pop_front().unwrap();
+        Ok(if found.len() > 20 { Harvest::Overflowed } else { Harvest::Complete(found) })
+    }
+}
+
+fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
+    let device = |&fault: &Fault| Device {
+        label: "card".into(),
+        name: "toy".into(),
+        threads: 1,
+        pace: Pace { launch_time: Duration::from_millis(1), fixed_size: None, check_budget: 0.01 },
+        open: Arc::new(move || {
+            let card = Card { fault, launches: 0, in_flight: VecDeque::new() };
+            let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
+            Tested::new(Box::new(card), String::new(), answer)
+        }),
+    };
+    let reporter = Reporter::new(drop);
+    (Rig::start(faults.iter().map(device).collect(), &reporter).unwrap(), reporter)
+}
+
+async fn search(feed: &mut Feed<Multiples>, job: Multiples, goal: Goal) -> Vec<Index> {
+    feed.post(Arc::new(job), goal);
+    let mut winners = Vec::new();
+    while let Finding::Winner(winner) = feed.next().await {
+        winners.push(*winner.proof());
+        feed.settle(&winner, Verdict::Accepted);
+    }
+    winners.sort_unstable();
+    winners
+}
+
+fn multiples(every: u32, end: Index) -> (Multiples, Vec<Index>) {
+    (Multiples { indexes: 0..end, every }, (0..end).step_by(every as usize).collect())
+}
+
+#[tokio::test]
+async fn devices_together_deliver_every_winner_once_even_when_buffers_overflow() {
+    for every in [1, 3, 97] {
+        let (rig, reporter) = start(&[Fault::None; 3]);
+        let (job, expected) = multiples(every, 20_000);
+        assert_eq!(search(&mut rig.feed(0, &Quota::unlimited()), job, Goal::Every).await, expected);
+        let snapshot = reporter.snapshot();
+        let checked: u64 = snapshot.devices.iter().map(|device| device.checked).sum();
+        assert_eq!((checked, snapshot.counts.hardware_errors), (expected.len() as u64, 0));
+    }
+}
+
+#[tokio::test]
+async fn wrong_results_count_against_their_device_and_go_no_further() {
+    let (rig, reporter) = start(&[Fault::Lies]);
+    let (job, expected) = multiples(97, 5000);
+    assert_eq!(search(&mut rig.feed(0, &Quota::unlimited()), job, Goal::Every).await, expected);
+    assert!(reporter.snapshot().devices[0].counts.hardware_errors >= 3);
+}
+
+#[tokio::test]
+async fn the_leases_of_a_failed_device_are_searched_by_the_others() {
+    let (rig, reporter) = start(&[Fault::Dies, Fault::None]);
+    let mut feed = rig.feed(0, &Quota::unlimited());
+    for round in 0.. {
+        let indexes = round * 97_000..(round + 1) * 97_000;
+        let expected: Vec<_> = indexes.clone().step_by(97).collect();
+        assert_eq!(
+            search(&mut feed, Multiples { indexes, every: 97 }, Goal::Every).await,
+            expected
+        );
+        if reporter.snapshot().devices[0].state == DeviceState::Failed {
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_rig_whose_devices_have_all_failed_says_so() {
+    let (rig, _) = start(&[Fault::Dies]);
+    let feed = rig.feed(0, &Quota::unlimited());
+    feed.post(Arc::new(multiples(97, 5000).0), Goal::Every);
+    assert_eq!(rig.all_failed().await.to_string(), "no device is working");
+}
+
+#[tokio::test]
+async fn the_lowest_winner_ends_an_endless_search() {
+    let (rig, _) = start(&[Fault::None; 3]);
+    let job = Multiples { indexes: 1..1 << 100, every: 5003 };
+    assert_eq!(search(&mut rig.feed(0, &Quota::unlimited()), job, Goal::Lowest).await[0], 5003);
+}
+
+#[tokio::test]
+async fn a_new_job_cancels_slow_preparation() {
+    let (rig, _) = start(&[Fault::SlowToPrepare]);
+    let mut feed = rig.feed(0, &Quota::unlimited());
+    rig.opened().await;
+    feed.post(Arc::new(multiples(13, 5000).0), Goal::Every);
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    let (job, expected) = multiples(97, 5000);
+    assert_eq!(search(&mut feed, job, Goal::Every).await, expected);
+}
+
+#[tokio::test]
+async fn a_repeated_job_yields_no_winner_twice() {
+    let (rig, _) = start(&[Fault::None]);
+    let mut feed = rig.feed(0, &Quota::unlimited());
+    assert_eq!(search(&mut feed, multiples(97, 200).0, Goal::Every).await, [0, 97, 194]);
+    assert_eq!(search(&mut feed, multiples(97, 300).0, Goal::Every).await, [291]);
+}
+
+#[tokio::test]
+async fn a_quota_lets_out_no_more_winners_than_it_needs() {
+    let (rig, _) = start(&[Fault::None]);
+    let quota = Quota::new(Some(1), None);
+    let mut feed = rig.feed(0, &quota);
+    feed.post(Arc::new(multiples(3, 30).0), Goal::Every);
+    for verdict in [Verdict::Rejected("no".into()), Verdict::Accepted] {
+        let Finding::Winner(winner) = feed.next().await else { panic!("spent too soon") };
+        assert!(tokio::time::timeout(Duration::from_millis(20), feed.next()).await.is_err());
+        feed.settle(&winner, verdict);
+    }
+    quota.met().await;
+}
+
+#[test]
+fn a_searcher_that_misses_the_known_answer_is_refused() {
+    let blind = Inline::new(1, |_: &Multiples, _, _| Vec::new());
+    let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
+    let error = Tested::new(Box::new(blind), String::new(), answer).err().unwrap();
+    assert_eq!(error.to_string(), "self-test failed: the known answer was not found");
+}

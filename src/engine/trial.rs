@@ -1,0 +1,80 @@
+//! Trying a searcher out before it is given a job.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use super::{Harvest, Index, Job, Lease, Searcher, Verified};
+
+/// A job whose whole space is one small launch, and the only index in it that clears its bar.
+pub struct KnownAnswer<J> {
+    pub job: J,
+    pub winner: Index,
+}
+
+/// A searcher that has found a known answer. Workers take no other kind.
+pub struct Tested<J: Job> {
+    pub(super) searcher: Box<dyn Searcher<J>>,
+    /// How it searches, for the log: an instruction set or a kernel variant.
+    pub method: String,
+}
+
+impl<J: Job> Tested<J> {
+    pub fn new(
+        mut searcher: Box<dyn Searcher<J>>,
+        method: String,
+        answer: KnownAnswer<J>,
+    ) -> Result<Self> {
+        let job = std::sync::Arc::new(answer.job);
+        let (indexes, bar) = (job.space().indexes, job.bar(0.0));
+        searcher.prepare(&job, &|| false)?;
+        let mut found = Vec::new();
+        let mut start = indexes.start;
+        while start < indexes.end {
+            let count = searcher.shape().largest.min((indexes.end - start) as u64);
+            let lease = Lease { start, count };
+            searcher.launch(&job, lease, bar)?;
+            let Harvest::Complete(proofs) = searcher.collect()? else {
+                bail!("self-test failed: the device reported too many results");
+            };
+            for proof in proofs {
+                match Verified::check(&job, proof, lease, bar, 0) {
+                    Ok(verified) => found.push(J::index_of(verified.proof())),
+                    Err(reason) => bail!("self-test failed: {reason}"),
+                }
+            }
+            start = lease.end();
+        }
+        ensure!(found == [answer.winner], "self-test failed: the known answer was not found");
+        Ok(Self { searcher, method })
+    }
+
+    /// Indexes a second over launches that each take at least `span`. Tuning compares these.
+    pub fn speed(&mut self, job: &J, span: Duration) -> Result<f64> {
+        let shape = self.searcher.shape();
+        let mut count = shape.granule;
+        self.searcher.prepare(job, &|| false)?;
+        loop {
+            let took = self.time_launches(job, count)?;
+            if took >= span || count == shape.largest {
+                // The first run of a size also pays for allocation and for waking the device.
+                let took = took.min(self.time_launches(job, count)?);
+                return Ok((count * shape.depth as u64) as f64 / took.as_secs_f64());
+            }
+            let growth = (1.2 * span.div_duration_f64(took)).clamp(2.0, 16.0);
+            count = (count * growth as u64).min(shape.largest);
+        }
+    }
+
+    fn time_launches(&mut self, job: &J, count: u64) -> Result<Duration> {
+        let depth = self.searcher.shape().depth;
+        let started = Instant::now();
+        for _ in 0..depth {
+            self.searcher.launch(job, Lease { start: 0, count }, job.bar(0.0))?;
+        }
+        for _ in 0..depth {
+            self.searcher.collect()?;
+        }
+        Ok(started.elapsed())
+    }
+}

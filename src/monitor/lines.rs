@@ -1,0 +1,119 @@
+//! The log's wording and layout: time, subject and kind in columns, then the particulars.
+
+use anstyle::{AnsiColor, Style};
+
+use super::text::{indented, plain};
+use super::units::{difficulty, duration, rate};
+use crate::engine::{DeviceSnapshot, DeviceState, Event, Snapshot, Verdict};
+
+const GOOD: Style = AnsiColor::Green.on_default();
+const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+const BAD: Style = AnsiColor::Red.on_default().bold();
+const NOTABLE: Style = AnsiColor::Cyan.on_default();
+const QUIET: Style = Style::new().dimmed();
+
+/// Colours are always written; the stream drops them where they do not belong.
+pub fn line(event: &Event) -> String {
+    let row = |subject: &str, style: Style, kind: &str, text: &str| {
+        let time = chrono::Local::now().format("%H:%M:%S");
+        format!("{QUIET}{time}{QUIET:#}  {subject:<7} {style}{kind:<9}{style:#} {text}")
+    };
+    match event {
+        Event::Note { text } => row("orecart", QUIET, "note", &plain(text)),
+        Event::Warning { text } => row("orecart", DOUBTFUL, "warning", &indented(text)),
+        Event::DeviceReady { device, name, method } => {
+            row(device, GOOD, "ready", &plain(&format!("{name} ({method})")))
+        }
+        Event::DeviceFailed { device, error } => row(device, BAD, "failed", &indented(error)),
+        Event::HardwareError { device, reason } => {
+            row(device, BAD, "wrong", &format!("hardware error: {}", plain(reason)))
+        }
+        Event::Connected { server } => row("server", GOOD, "connected", &plain(server)),
+        Event::Disconnected { server, reason, retry_seconds } => {
+            let text = format!(
+                "{server}: {}; trying again in {}",
+                plain(reason),
+                duration(*retry_seconds)
+            );
+            row("server", BAD, "down", &text)
+        }
+        Event::Job { id, difficulty: level, clean } => {
+            let ending = if *clean { ", replaces earlier jobs" } else { "" };
+            row(
+                "server",
+                QUIET,
+                "job",
+                &format!("{}, difficulty {}{ending}", plain(id), difficulty(*level)),
+            )
+        }
+        Event::Message { text } => row("server", NOTABLE, "says", &plain(text)),
+        Event::Share { device, verdict, difficulty: level, block, .. } => {
+            let what = match block {
+                Some(name) => format!("{}block {name}{:#}", GOOD.bold(), GOOD.bold()),
+                None => format!("share of difficulty {}", difficulty(*level)),
+            };
+            match verdict {
+                Verdict::Accepted => row(device, GOOD, "accepted", &what),
+                Verdict::Rejected(why) => {
+                    row(device, BAD, "rejected", &format!("{what}: {}", plain(why)))
+                }
+                Verdict::Stale(why) => {
+                    row(device, DOUBTFUL, "stale", &format!("{what}: {}", plain(why)))
+                }
+            }
+        }
+        Event::Status(snapshot) => {
+            let mut rows = Vec::new();
+            if snapshot.devices.len() > 1 {
+                rows.extend(
+                    snapshot
+                        .devices
+                        .iter()
+                        .map(|d| row(&d.device, QUIET, "rate", &device_status(d))),
+                );
+            }
+            let text =
+                format!("{}  {}", rates(snapshot.rate, snapshot.average_rate), shares(snapshot));
+            rows.push(row("total", NOTABLE, "rate", &text));
+            rows.join("\n")
+        }
+        Event::Summary(snapshot) => summary(snapshot),
+    }
+}
+
+fn rates(recent: f64, average: f64) -> String {
+    format!("{:>10} (average {})", rate(recent), rate(average))
+}
+
+fn device_status(device: &DeviceSnapshot) -> String {
+    let counts = device.counts;
+    match device.state {
+        DeviceState::Starting => "starting".into(),
+        DeviceState::Failed => "failed".into(),
+        DeviceState::Ready => format!(
+            "{}  {} accepted, {} hardware errors",
+            rates(device.rate, device.average_rate),
+            counts.accepted,
+            counts.hardware_errors
+        ),
+    }
+}
+
+fn shares(Snapshot { counts, .. }: &Snapshot) -> String {
+    format!("{} accepted, {} rejected, {} stale", counts.accepted, counts.rejected, counts.stale)
+}
+
+fn summary(snapshot: &Snapshot) -> String {
+    let mut rows = vec![
+        ("Ran for", duration(snapshot.seconds)),
+        ("Average rate", rate(snapshot.average_rate)),
+        ("Shares", shares(snapshot)),
+        ("Blocks", snapshot.blocks.to_string()),
+        ("Best share", difficulty(snapshot.best_share)),
+        ("Hardware errors", snapshot.counts.hardware_errors.to_string()),
+    ];
+    rows.extend(snapshot.devices.iter().map(|device| {
+        (device.device.as_str(), format!("{}  {}", rate(device.average_rate), plain(&device.name)))
+    }));
+    rows.iter().map(|(name, value)| format!("\n{name:<17}{value}")).collect()
+}

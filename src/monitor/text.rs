@@ -1,0 +1,65 @@
+//! Keeps text from users, servers and drivers from acting on a terminal or forging a line.
+
+use std::io::Write;
+
+use serde::Serialize;
+use serde_json::Value;
+
+const LONGEST_LINE: usize = 500;
+/// Leaves room for a compiler's log.
+const LONGEST_JSON_TEXT: usize = 8000;
+
+/// One line of bounded length, with control and other invisible characters as escapes.
+pub fn plain(text: &str) -> String {
+    let mut line = String::new();
+    for character in shorten(text, LONGEST_LINE).chars() {
+        match character {
+            '\'' | '"' | '\\' => line.push(character),
+            _ => line.extend(character.escape_debug()),
+        }
+    }
+    line
+}
+
+/// Text of several lines. Those after the first are indented, so that none passes for a log line.
+pub fn indented(text: &str) -> String {
+    text.lines().take(200).map(plain).collect::<Vec<_>>().join("\n    ")
+}
+
+/// One line of JSON, with strings of bounded length.
+pub fn json(value: &impl Serialize) -> String {
+    let mut value = serde_json::to_value(value).unwrap_or_default();
+    for member in value.as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
+        if let Value::String(text) = member {
+            *text = shorten(text, LONGEST_JSON_TEXT);
+        }
+    }
+    value.to_string()
+}
+
+fn shorten(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
+/// Prints a result. A reader that has gone away, as `head` does, is not an error.
+pub fn print(line: &str) {
+    let _ = writeln!(anstream::stdout(), "{line}");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hostile_text_stays_one_short_inert_line() {
+        let hostile = "\u{1b}[2J\u{1b}]0;x\u{7}\r\nshare \"accepted\" \u{9b}\u{202e}é";
+        assert_eq!(
+            plain(hostile),
+            r#"\u{1b}[2J\u{1b}]0;x\u{7}\r\nshare "accepted" \u{9b}\u{202e}é"#
+        );
+        assert_eq!(plain(&"é".repeat(100_000)).chars().count(), LONGEST_LINE + 3);
+    }
+}

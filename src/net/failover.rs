@@ -1,0 +1,120 @@
+//! Keeps servers connected for ever. A server is in use while all those before it are down, and
+//! they go on being tried, so the devices return to the first one that recovers.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{LocalBoxFuture, join_all};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+use super::backoff::Backoff;
+use crate::engine::{Event, Feed, Job};
+
+/// Lets a backup's last shares be answered before it is dropped.
+const HANDOVER: Duration = Duration::from_secs(2);
+
+/// One server, spoken to in one protocol.
+pub trait Source<J: Job> {
+    /// For the log. It holds no secret.
+    fn name(&self) -> String;
+
+    /// Connects afresh and works until something fails. It may be cancelled at any await.
+    fn session<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Failure>;
+
+    /// Between sessions, deals with the winners that were under way and any that still arrive.
+    fn offline<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Infallible>;
+}
+
+pub enum Failure {
+    /// Worth another attempt.
+    Passing(anyhow::Error),
+}
+
+/// Runs the sources, best first, each with its feed.
+pub async fn serve<J: Job>(
+    sources: Vec<(Box<dyn Source<J>>, Feed<J>)>,
+    retry_delay: Duration,
+) -> anyhow::Error {
+    let down = watch::Sender::new(vec![false; sources.len()]);
+    let keep = |(rank, (source, feed))| {
+        Keeper { rank, source, feed, down: &down, backoff: Backoff::new(retry_delay) }.run()
+    };
+    let mut errors = join_all(sources.into_iter().enumerate().map(keep)).await;
+    errors.swap_remove(0)
+}
+
+struct Keeper<'a, J: Job> {
+    rank: usize,
+    source: Box<dyn Source<J>>,
+    feed: Feed<J>,
+    /// By rank: whether the server has failed and not sent a job since.
+    down: &'a watch::Sender<Vec<bool>>,
+    backoff: Backoff,
+}
+
+impl<J: Job> Keeper<'_, J> {
+    async fn run(mut self) -> anyhow::Error {
+        loop {
+            self.offline_until(needed(self.down, self.rank, true)).await;
+            let failure = self.attempt().await;
+            self.feed.withdraw();
+            self.down.send_modify(|down| down[self.rank] = failure.is_some());
+            match failure {
+                None => self.feed.reporter().note(format!("{} is on standby", self.source.name())),
+                Some(Failure::Passing(error)) => {
+                    let delay = self.backoff.next();
+                    self.feed.reporter().announce(Event::Disconnected {
+                        server: self.source.name(),
+                        reason: format!("{error:#}"),
+                        retry_seconds: delay.as_secs_f64(),
+                    });
+                    self.offline_until(sleep(delay)).await;
+                }
+            }
+        }
+    }
+
+    /// One session. None if it was ended because a better server is back.
+    async fn attempt(&mut self) -> Option<Failure> {
+        let (rank, down, name) = (self.rank, self.down, self.source.name());
+        let (mut has_work, reporter) = (self.feed.has_work(), self.feed.reporter().clone());
+        let come_up = async {
+            let _ = has_work.wait_for(|&has_work| has_work).await;
+            self.backoff.reset();
+            down.send_modify(|down| down[rank] = false);
+            if down.borrow().len() > 1 {
+                reporter.note(format!("mining for {name}"));
+            }
+            std::future::pending().await
+        };
+        let superseded = async {
+            loop {
+                needed(down, rank, false).await;
+                sleep(HANDOVER).await;
+                if needed(down, rank, false).now_or_never().is_some() {
+                    break;
+                }
+            }
+        };
+        tokio::select! {
+            failure = self.source.session(&mut self.feed) => Some(failure),
+            () = superseded => None,
+            never = come_up => never,
+        }
+    }
+
+    async fn offline_until(&mut self, event: impl Future<Output = ()>) {
+        tokio::select! {
+            biased;
+            never = self.source.offline(&mut self.feed) => match never {},
+            () = event => {}
+        }
+    }
+}
+
+/// Waits until the server of this rank is, or is not, needed.
+async fn needed(down: &watch::Sender<Vec<bool>>, rank: usize, wanted: bool) {
+    let _ = down.subscribe().wait_for(|down| down[..rank].iter().all(|&down| down) == wanted).await;
+}

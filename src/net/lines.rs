@@ -1,0 +1,70 @@
+//! Splits a stream into lines of bounded length.
+
+use anyhow::{Context, Result, bail};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
+
+pub const LONGEST_LINE: usize = 1 << 20;
+
+pub struct Lines<S> {
+    stream: BufReader<S>,
+    partial: Vec<u8>,
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Lines<S> {
+    pub fn new(stream: S) -> Self {
+        Self { stream: BufReader::new(stream), partial: Vec::new() }
+    }
+
+    /// The next line, without its ending. Cancel safe.
+    pub async fn read(&mut self) -> Result<String> {
+        let room = (LONGEST_LINE + 1 - self.partial.len()) as u64;
+        let mut limited = (&mut self.stream).take(room);
+        limited.read_until(b'\n', &mut self.partial).await.context("the connection broke")?;
+        match self.partial.last() {
+            Some(b'\n') => {
+                Ok(String::from_utf8_lossy(&std::mem::take(&mut self.partial)).trim().into())
+            }
+            _ if self.partial.len() > LONGEST_LINE => bail!("the server sent a line of over 1 MiB"),
+            _ => bail!("the server closed the connection"),
+        }
+    }
+
+    pub async fn write(&mut self, line: &str) -> Result<()> {
+        // In one piece: some pools parse each packet by itself.
+        self.stream
+            .write_all(format!("{line}\n").as_bytes())
+            .await
+            .context("the connection broke")?;
+        self.stream.flush().await.context("the connection broke")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn read_all(input: Vec<u8>) -> (Vec<usize>, String) {
+        let mut lines = Lines::new(std::io::Cursor::new(input));
+        let mut lengths = Vec::new();
+        loop {
+            match lines.read().await {
+                Ok(line) => lengths.push(line.len()),
+                Err(error) => return (lengths, error.to_string()),
+            }
+        }
+    }
+
+    #[tokio::test]
+    async fn a_line_may_fill_the_limit_but_not_pass_it() {
+        let line = |length| [vec![b'x'; length], vec![b'\n']].concat();
+        let (lengths, error) =
+            read_all([line(LONGEST_LINE), line(LONGEST_LINE + 1)].concat()).await;
+        assert_eq!((lengths, error.contains("1 MiB")), (vec![LONGEST_LINE], true));
+    }
+
+    #[tokio::test]
+    async fn crlf_is_an_ending_and_half_a_line_is_not_a_line() {
+        let (lengths, error) = read_all(b"ab\r\n\ncut".into()).await;
+        assert_eq!((lengths, error.contains("closed")), (vec![2, 0], true));
+    }
+}

@@ -1,0 +1,47 @@
+//! Connections to pools and nodes: addresses, transports, protocols' common parts, and failover.
+
+mod backoff;
+mod connect;
+mod failover;
+mod lines;
+mod redirect;
+mod secret;
+mod server;
+pub mod stratum;
+
+use std::time::Duration;
+
+pub use failover::{Failure, Source, serve};
+pub use secret::Secret;
+pub use server::{Login, Protocol, Server};
+
+/// The user's choices for every connection.
+#[derive(Clone)]
+pub struct Options {
+    /// For connecting, for the answer to a request, and for the first job.
+    pub timeout: Duration,
+    /// For each later job.
+    pub work_timeout: Duration,
+    /// The first wait before reconnecting.
+    pub retry_delay: Duration,
+    /// Domains that a pool may redirect us to, besides its own host.
+    pub redirect_domains: Vec<String>,
+    pub version_rolling: bool,
+    pub extranonce_subscribe: bool,
+    pub user_agent: String,
+}
+
+#[cfg(test)]
+impl Options {
+    pub fn for_tests() -> Self {
+        Self {
+            timeout: Duration::from_secs(15),
+            work_timeout: Duration::from_secs(300),
+            retry_delay: Duration::from_millis(500),
+            redirect_domains: Vec::new(),
+            version_rolling: true,
+            extranonce_subscribe: false,
+            user_agent: "example/1.0".into(),
+        }
+    }
+}

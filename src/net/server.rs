@@ -1,0 +1,176 @@
+//! A server's URL, as users paste it. No error here repeats the URL, which may hold a password.
+
+use std::fmt;
+
+use anyhow::{Context, Result, anyhow, bail};
+use percent_encoding::percent_decode_str;
+use url::{Host, Url};
+
+use super::Secret;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protocol {
+    Stratum,
+    Http,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Server {
+    pub protocol: Protocol,
+    pub tls: bool,
+    pub host: Host,
+    pub port: u16,
+    /// With its query, if it has one.
+    pub path: String,
+    pub login: Login,
+    /// The URL ends in `#xnsub`.
+    pub extranonce_subscribe: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Login {
+    pub user: Option<String>,
+    pub password: Option<Secret>,
+}
+
+impl Login {
+    /// A server's text without the password.
+    pub fn quote(&self, text: &str) -> String {
+        self.password.as_ref().map_or_else(|| text.into(), |password| password.hidden_in(text))
+    }
+}
+
+impl Server {
+    pub fn parse(text: &str) -> Result<Self> {
+        let text = text.trim();
+        let (scheme, rest) = match text.split_once("://") {
+            Some((scheme, rest)) if !scheme.contains([':', '@']) => (scheme, rest),
+            _ => ("stratum+tcp", text),
+        };
+        let (protocol, tls) = match scheme.to_ascii_lowercase().as_str() {
+            "stratum+tcp" | "stratum" | "tcp" => (Protocol::Stratum, false),
+            "stratum+ssl" | "stratum+tls" | "stratum+tcps" | "stratums" | "ssl" | "tls" => {
+                (Protocol::Stratum, true)
+            }
+            "http" => (Protocol::Http, false),
+            "https" => (Protocol::Http, true),
+            _ => bail!(
+                "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https"
+            ),
+        };
+        // Split by hand, because people leave `/`, `#` and `@` unescaped in logins.
+        let (login, place) = match rest.rsplit_once('@') {
+            Some((credentials, place)) => (parse_login(credentials)?, place),
+            None => (Login::default(), rest),
+        };
+
+        // An unknown scheme keeps a port such as 80 from being dropped as a default.
+        let url = Url::parse(&format!("server://{place}")).map_err(|error| {
+            let is_ipv6 = place.matches(':').count() > 1 && !place.starts_with('[');
+            anyhow!("{error}{}", if is_ipv6 { "; an IPv6 address goes in [brackets]" } else { "" })
+        })?;
+        let host =
+            Host::parse(&percent_decode_str(url.host_str().unwrap_or("")).decode_utf8_lossy())
+                .context("the host is not valid")?;
+        let port = match (url.port(), protocol, tls) {
+            (Some(0), ..) => bail!("the port cannot be 0"),
+            (Some(port), ..) => port,
+            (None, Protocol::Http, false) => 80,
+            (None, Protocol::Http, true) => 443,
+            (None, Protocol::Stratum, _) => bail!("the port is missing; write HOST:PORT"),
+        };
+        let extranonce_subscribe = match url.fragment() {
+            None => false,
+            Some(suffix) if suffix.eq_ignore_ascii_case("xnsub") => true,
+            Some(_) => bail!("the only suffix that may follow # is xnsub"),
+        };
+        let path = url[url::Position::BeforePath..url::Position::AfterQuery].into();
+        Ok(Self { protocol, tls, host, port, path, login, extranonce_subscribe })
+    }
+}
+
+fn parse_login(credentials: &str) -> Result<Login> {
+    let decode = |text| {
+        let decoded = percent_decode_str(text).decode_utf8();
+        decoded.map(String::from).context("a percent escape in the login is not UTF-8")
+    };
+    let (user, password) = match credentials.split_once(':') {
+        Some((user, password)) => (user, Some(decode(password)?.into())),
+        None => (credentials, None),
+    };
+    Ok(Login { user: Some(decode(user)?).filter(|user| !user.is_empty()), password })
+}
+
+/// Without the login and the path, either of which can be a secret.
+impl fmt::Display for Server {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let scheme = match (self.protocol, self.tls) {
+            (Protocol::Stratum, false) => "stratum+tcp",
+            (Protocol::Stratum, true) => "stratum+ssl",
+            (Protocol::Http, false) => "http",
+            (Protocol::Http, true) => "https",
+        };
+        write!(f, "{scheme}://{}:{}", self.host, self.port)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_miners_spellings_name_the_same_server() {
+        for (text, expected) in [
+            ("pool.example:3333", "stratum+tcp://pool.example:3333"),
+            (" STRATUM+TCP://Pool.Example:3333/\r\n", "stratum+tcp://pool.example:3333"),
+            ("stratum+tcp://pool.example:80#xnsub", "stratum+tcp://pool.example:80"),
+            ("stratum+tls://pool.example:443/#XNSUB", "stratum+ssl://pool.example:443"),
+            ("stratum+ssl://u:p@[::1]:1", "stratum+ssl://[::1]:1"),
+            ("u:a://b@127.0.0.1:1", "stratum+tcp://127.0.0.1:1"),
+            ("https://node.example/wallet/x", "https://node.example:443"),
+        ] {
+            let server = Server::parse(text).unwrap();
+            assert_eq!(server.to_string(), expected);
+            assert_eq!(server.extranonce_subscribe, text.contains('#'));
+        }
+    }
+
+    #[test]
+    fn a_login_is_decoded_once_and_never_cut_at_a_dot() {
+        for (credentials, user, password) in [
+            ("user.246891.rig1:x", "user.246891.rig1", "x"),
+            ("WALLET.rig1%2Fname%40mail.example:x", "WALLET.rig1/name@mail.example", "x"),
+            (
+                "WALLET/name@mail.example:c=BTC,d=0.5:a#b",
+                "WALLET/name@mail.example",
+                "c=BTC,d=0.5:a#b",
+            ),
+            ("u:a%2540b", "u", "a%40b"),
+        ] {
+            let login = Server::parse(&format!("stratum+tcp://{credentials}@h:1")).unwrap().login;
+            assert_eq!(
+                (login.user.unwrap().as_str(), login.password.unwrap().reveal()),
+                (user, password)
+            );
+        }
+    }
+
+    #[test]
+    fn a_bad_url_names_its_fault_and_not_its_password() {
+        for (text, cause) in [
+            ("ftp://u:hunter2@h:1", "scheme"),
+            ("stratum+tcp://u:hunter2@h", "port is missing"),
+            ("stratum+tcp://u:hunter2", "port"),
+            ("u:hunter2@h:65536", "port"),
+            ("u:hunter2@h:0", "port"),
+            ("u:hunter2@:1", "host"),
+            ("u:hunter2@fe80::1:3333", "brackets"),
+            ("u:hunter2%ff@h:1", "UTF-8"),
+            ("h:1#hunter2", "xnsub"),
+            ("", "host"),
+        ] {
+            let error = format!("{:#}", Server::parse(text).unwrap_err());
+            assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Runs a dialect over a socket: connecting, timers and redirects.
+
+use std::convert::Infallible;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use tokio::time::{sleep_until, timeout};
+
+use super::{Action, Dialect};
+use crate::engine::{Event, Feed, Finding, Goal, Job, Verdict, Verified};
+use crate::net::connect::{Stream, connect};
+use crate::net::lines::Lines;
+use crate::net::{Failure, Options, Server, Source};
+
+/// More redirects than this, each soon after the last, are a loop.
+const MOST_QUICK_REDIRECTS: u32 = 5;
+const QUICK: Duration = Duration::from_secs(10);
+
+type Start<D> = Box<dyn Fn(&Server, &Options) -> D>;
+
+pub struct Pool<D> {
+    server: Server,
+    options: Options,
+    start: Start<D>,
+    /// Outlives a cancelled session, so that its shares can still be accounted for.
+    dialect: Option<D>,
+}
+
+impl<D: Dialect> Pool<D> {
+    pub fn new(server: Server, options: Options, start: Start<D>) -> Self {
+        Self { server, options, start, dialect: None }
+    }
+
+    /// A redirect lasts for one session: the next starts from the configured server again.
+    async fn follow_redirects(&mut self, feed: &mut Feed<D::Job>) -> Result<Infallible> {
+        let mut server = self.server.clone();
+        let mut quick_redirects = 0;
+        loop {
+            let began = Instant::now();
+            let (next, wait) = self.converse(&server, feed).await?;
+            quick_redirects = if began.elapsed() < QUICK { quick_redirects + 1 } else { 0 };
+            if quick_redirects > MOST_QUICK_REDIRECTS {
+                bail!("the pool keeps redirecting");
+            }
+            feed.withdraw();
+            feed.reporter().note(format!("the pool redirects to {next}"));
+            let _ = timeout(wait, self.abandon_shares(feed)).await;
+            server = next;
+        }
+    }
+
+    /// One connection. It ends well only in a redirect that may be followed.
+    async fn converse(
+        &mut self,
+        server: &Server,
+        feed: &mut Feed<D::Job>,
+    ) -> Result<(Server, Duration)> {
+        let mut lines = Lines::new(connect(server, &self.options).await?);
+        feed.reporter().announce(Event::Connected { server: server.to_string() });
+        let dialect = self.dialect.insert((self.start)(server, &self.options));
+        loop {
+            while let Some(action) = dialect.poll() {
+                match action {
+                    Action::Send(message) => send(&mut lines, &message, &self.options).await?,
+                    Action::Post(job) => feed.post(job, Goal::Every),
+                    Action::Settle(winner, verdict) => feed.settle(&winner, verdict),
+                    Action::Announce(event) => feed.reporter().announce(event),
+                    Action::Redirect(redirect) => {
+                        match redirect.follow(server, &self.server, &self.options.redirect_domains)
+                        {
+                            Ok(next) => return Ok((next, redirect.wait)),
+                            Err(refusal) => feed.reporter().warn(refusal.to_string()),
+                        }
+                    }
+                }
+            }
+            let (deadline, complaint) = dialect.deadline();
+            tokio::select! {
+                line = lines.read() => match line?.as_str() {
+                    "" => {}
+                    line => dialect.receive(line, Instant::now())?,
+                },
+                finding = feed.next(), if dialect.can_submit() => match finding {
+                    Finding::Winner(winner) => dialect.submit(winner, Instant::now()),
+                    Finding::Spent(_) => feed.reporter().warn(
+                        "the job leaves nothing more to vary; the devices idle until the next one",
+                    ),
+                },
+                () = sleep_until(deadline.into()) => return Err(anyhow!(complaint)),
+            }
+        }
+    }
+
+    /// Shares belong to their connection, since the next one has another extranonce.
+    async fn abandon_shares(&mut self, feed: &mut Feed<D::Job>) -> Infallible {
+        let unanswered = self.dialect.take().map(D::close).unwrap_or_default();
+        unanswered.iter().for_each(|winner| lose(winner, feed));
+        loop {
+            if let Finding::Winner(winner) = feed.next().await {
+                lose(&winner, feed);
+            }
+        }
+    }
+}
+
+fn lose<J: Job>(winner: &Verified<J>, feed: &Feed<J>) {
+    feed.settle(winner, Verdict::Stale("the connection ended before a verdict".into()));
+}
+
+async fn send(
+    lines: &mut Lines<Stream>,
+    message: &serde_json::Value,
+    options: &Options,
+) -> Result<()> {
+    timeout(options.timeout, lines.write(&message.to_string()))
+        .await
+        .context("the pool is not reading")?
+}
+
+impl<D: Dialect> Source<D::Job> for Pool<D> {
+    fn name(&self) -> String {
+        self.server.to_string()
+    }
+
+    fn session<'a>(&'a mut self, feed: &'a mut Feed<D::Job>) -> LocalBoxFuture<'a, Failure> {
+        self.follow_redirects(feed).map(|Err(error)| Failure::Passing(error)).boxed_local()
+    }
+
+    fn offline<'a>(&'a mut self, feed: &'a mut Feed<D::Job>) -> LocalBoxFuture<'a, Infallible> {
+        self.abandon_shares(feed).boxed_local()
+    }
+}

@@ -1,0 +1,287 @@
+//! The V1 state machine on a toy coin, with lines and the time fed in by hand.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::engine::{Bar, Index, Score, Space};
+
+/// Holds the terms that it was made with. Everything wins.
+#[derive(Debug, PartialEq)]
+struct Toy {
+    prefix: Vec<u8>,
+    difficulty: f64,
+    mask: u32,
+}
+
+impl Job for Toy {
+    type Proof = Index;
+
+    fn space(&self) -> Space {
+        Space { indexes: 0..1, row: 1 }
+    }
+
+    fn index_of(proof: &Index) -> Index {
+        *proof
+    }
+
+    fn bar(&self, odds: f64) -> Bar {
+        Bar { threshold: 0, odds }
+    }
+
+    fn check(&self, _: &Index, _: Bar) -> Result<Score, String> {
+        Ok(Score { wins: true, difficulty: 1.0, hash: [0; 32], block: None })
+    }
+}
+
+struct ToyCoin;
+
+impl Coin for ToyCoin {
+    type Job = Toy;
+
+    const VERSION_MASK: u32 = 0xff00;
+
+    fn job(&self, notify: Params, terms: &Terms) -> Result<Toy> {
+        notify.bytes(1, "content")?;
+        let prefix = terms.extranonce.prefix.clone();
+        Ok(Toy { prefix, difficulty: terms.difficulty, mask: terms.version_mask })
+    }
+
+    fn share(&self, _: &Verified<Toy>) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+struct Harness {
+    session: V1<ToyCoin>,
+    now: Instant,
+    sent: Vec<Value>,
+    jobs: Vec<Arc<Toy>>,
+    verdicts: Vec<Verdict>,
+    texts: Vec<String>,
+    redirects: Vec<Redirect>,
+}
+
+impl Harness {
+    fn connected(url: &str) -> Self {
+        let now = Instant::now();
+        let session = V1::start(ToyCoin, &Server::parse(url).unwrap(), &Options::for_tests(), now);
+        let (sent, jobs, verdicts, texts, redirects) = Default::default();
+        let mut harness = Self { session, now, sent, jobs, verdicts, texts, redirects };
+        harness.drain();
+        harness
+    }
+
+    fn logged_in() -> Self {
+        let mut harness = Self::connected("rig:hunter2@pool:1");
+        harness
+            .reply(1, json!({ "version-rolling": true, "version-rolling.mask": "1ffff" }))
+            .unwrap();
+        harness.reply(2, json!([[], "aa", 4])).unwrap();
+        harness.reply(3, json!(true)).unwrap();
+        harness
+    }
+
+    fn drain(&mut self) {
+        while let Some(action) = self.session.poll() {
+            match action {
+                Action::Send(message) => self.sent.push(message),
+                Action::Post(job) => self.jobs.push(job),
+                Action::Settle(_, verdict) => self.verdicts.push(verdict),
+                Action::Redirect(redirect) => self.redirects.push(redirect),
+                Action::Announce(Event::Warning { text } | Event::Message { text }) => {
+                    self.texts.push(text)
+                }
+                Action::Announce(_) => {}
+            }
+        }
+    }
+
+    fn line(&mut self, line: &str) -> Result<(), String> {
+        let outcome = self.session.receive(line, self.now).map_err(|error| format!("{error:#}"));
+        self.drain();
+        outcome
+    }
+
+    fn reply(&mut self, id: u64, result: Value) -> Result<(), String> {
+        self.line(&json!({ "id": id, "result": result, "error": null }).to_string())
+    }
+
+    fn call(&mut self, method: &str, params: Value) {
+        self.line(&json!({ "id": null, "method": method, "params": params }).to_string()).unwrap();
+    }
+
+    fn notify(&mut self, id: &str, clean: bool) {
+        self.call("mining.notify", json!([id, "00", 0, 0, 0, 0, 0, 0, clean]));
+    }
+
+    /// Whether a share of the nth job goes to the pool.
+    fn is_live(&mut self, nth: usize) -> bool {
+        let before = self.sent.len();
+        self.session.submit(Verified::of(&self.jobs[nth], 0), self.now);
+        self.drain();
+        self.sent.len() > before
+    }
+
+    fn deadline(&self) -> (u64, String) {
+        let (due, complaint) = self.session.deadline();
+        ((due - self.now).as_secs(), complaint)
+    }
+}
+
+#[test]
+fn a_job_that_arrives_during_the_login_waits_for_it() {
+    let mut pool = Harness::connected("rig@pool:1#xnsub");
+    pool.call("mining.set_difficulty", json!([0.004]));
+    pool.notify("a", true);
+    pool.call("mining.set_difficulty", json!([8]));
+    pool.reply(2, json!([null, "aa", "4"])).unwrap();
+    assert!(pool.jobs.is_empty());
+    pool.reply(4, json!(true)).unwrap();
+    assert_eq!(*pool.jobs[0], Toy { prefix: vec![0xaa], difficulty: 0.004, mask: 0 });
+    let methods: Vec<_> = pool.sent.iter().map(|message| message["method"].clone()).collect();
+    assert_eq!(
+        methods,
+        ["mining.configure", "mining.subscribe", "mining.extranonce.subscribe", "mining.authorize"]
+    );
+    assert_eq!(pool.sent[3]["params"], json!(["rig", "x"]));
+}
+
+#[test]
+fn each_job_keeps_the_difficulty_and_extranonce_that_it_arrived_with() {
+    let mut pool = Harness::logged_in();
+    pool.notify("a", true);
+    pool.call("mining.set_difficulty", json!([4096]));
+    pool.notify("b", false);
+    pool.call("mining.set_difficulty", json!([1e-7]));
+    pool.call("mining.set_extranonce", json!(["bb", 2]));
+    assert_eq!(pool.jobs.len(), 2);
+    pool.notify("b", false);
+    let terms: Vec<_> = pool.jobs.iter().map(|job| (job.difficulty, job.prefix[0])).collect();
+    assert_eq!(terms, [(1.0, 0xaa), (4096.0, 0xaa), (1e-7, 0xbb)]);
+    // The reused id now means the new extranonce.
+    assert_eq!([0, 1, 2].map(|nth| pool.is_live(nth)), [true, false, true]);
+}
+
+#[test]
+fn a_clean_job_ends_earlier_ones_and_the_table_is_bounded() {
+    let mut pool = Harness::logged_in();
+    pool.notify("a", false);
+    pool.notify("b", true);
+    assert_eq!([0, 1].map(|nth| pool.is_live(nth)), [false, true]);
+    assert!(matches!(pool.verdicts[..], [Verdict::Stale(_)]));
+    (0..40).for_each(|id| pool.notify(&id.to_string(), false));
+    assert_eq!([9, 10].map(|nth| pool.is_live(nth)), [false, true]);
+}
+
+#[test]
+fn a_version_mask_is_cut_to_ours_and_acts_at_once() {
+    let mut pool = Harness::logged_in();
+    pool.notify("a", true);
+    pool.call("mining.set_version_mask", json!(["00000f0f"]));
+    pool.call("mining.set_version_mask", json!(["00003f00"]));
+    assert_eq!(Vec::from_iter(pool.jobs.iter().map(|job| job.mask)), [0xff00, 0x0f00, 0x3f00]);
+    assert_eq!([0, 1, 2].map(|nth| pool.is_live(nth)), [false, true, true]);
+}
+
+#[test]
+fn a_failed_handshake_names_its_cause() {
+    for (result, cause) in [
+        (json!([]), "extranonce is missing"),
+        (json!(null), "refused the subscription"),
+        (json!([[], "08000002", 65000]), "size is 65000"),
+        (json!([[], "08000002", -1]), "size is -1"),
+        (json!([[], "0800000", 4]), "not hex"),
+    ] {
+        let error = Harness::connected("rig@pool:1").reply(2, result).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    let mut pool = Harness::connected("rig:hunter2@pool:1");
+    pool.reply(2, json!([[], "aa", 4])).unwrap();
+    let error = pool.line(r#"{"id":3,"result":false,"error":[24,"bad password hunter2"]}"#);
+    assert_eq!(error.unwrap_err(), "the pool refused the login: bad password ***");
+}
+
+#[test]
+fn silence_times_out_unless_the_request_was_optional() {
+    let mut pool = Harness::connected("rig@pool:1");
+    assert_eq!(pool.deadline(), (15, "the pool did not answer mining.subscribe in time".into()));
+    pool.reply(2, json!([[], "aa", 4])).unwrap();
+    pool.now += Duration::from_secs(5);
+    pool.reply(3, json!(true)).unwrap();
+    assert_eq!(pool.deadline(), (15, "the pool sent no work in time".into()));
+    pool.notify("a", true);
+    assert_eq!(pool.deadline().0, 300);
+    assert!(pool.is_live(0));
+    assert_eq!(pool.deadline(), (15, "the pool did not answer mining.submit in time".into()));
+    assert_eq!(pool.session.close().len(), 1);
+}
+
+#[test]
+fn a_redirect_is_read_in_every_spelling() {
+    let mut pool = Harness::logged_in();
+    pool.line(r#"{"method":"client.reconnect","id":0,"error":null,"params":["Pool","2"]}"#)
+        .unwrap();
+    pool.call("client.reconnect", json!(["", 3, 1e9]));
+    pool.call("client.reconnect", json!([]));
+    pool.call("client.reconnect", json!(["pool", 65536]));
+    let read: Vec<_> =
+        pool.redirects.iter().map(|r| (r.host.is_some(), r.port, r.wait.as_secs())).collect();
+    assert_eq!(read, [(true, Some(2), 0), (false, Some(3), 60), (false, None, 0)]);
+    assert!(pool.texts[0].contains("the port is 65536"));
+}
+
+#[test]
+fn the_pools_questions_are_answered() {
+    let mut pool = Harness::logged_in();
+    pool.line(r#"{"id":"v","method":"client.get_version"}"#).unwrap();
+    pool.line(r#"{"id":9,"method":"mining.ping","params":[]}"#).unwrap();
+    let answers = [("v".into(), "example/1.0"), (json!(9), "pong")];
+    let answers = answers
+        .map(|(id, result): (Value, _)| json!({ "id": id, "result": result, "error": null }));
+    assert_eq!(pool.sent[3..], answers);
+}
+
+#[test]
+fn a_bad_message_is_a_warning_and_a_run_of_them_ends_the_connection() {
+    let mut pool = Harness::logged_in();
+    pool.notify("a", true);
+    pool.call("mining.notify", json!(["b", "zz", 0, 0, 0, 0, 0, 0, true]));
+    pool.call("mining.set_difficulty", json!([0]));
+    pool.line(&"[".repeat(100_000)).unwrap();
+    for (text, cause) in pool.texts.iter().zip(["content is not hex", "above zero", "not JSON"]) {
+        assert!(text.contains(cause), "{text}");
+    }
+    assert!(pool.texts.len() == 3 && pool.is_live(0));
+    assert!((0..20).any(|_| pool.line("garbage").is_err()));
+}
+
+#[test]
+fn no_message_panics_or_posts_a_job_with_impossible_terms() {
+    let methods = "mining.notify mining.set_difficulty mining.set_extranonce mining.set_version_mask \
+                   client.reconnect client.show_message mining.ping";
+    let methods: Vec<_> = methods.split_whitespace().collect();
+    let values = json!([null, true, -1, 0, 4, 1e308, "", "00", "é", "inf", [], ["00"], {}]);
+    let (values, mut rng) = (values.as_array().unwrap(), fastrand::Rng::with_seed(4));
+    let mut posted = 0;
+    for _ in 0..300 {
+        let mut pool =
+            if rng.bool() { Harness::logged_in() } else { Harness::connected("rig@pool:1") };
+        for _ in 0..30 {
+            let list: Value =
+                (0..rng.usize(..10)).map(|_| rng.choice(values).unwrap().clone()).collect();
+            let (list, odd) = (if rng.u8(..8) == 0 { &list[0] } else { &list }, rng.choice(values));
+            let message = match rng.u8(..3) {
+                0 => json!({ "id": rng.u8(..5), "result": list, "error": odd }),
+                _ => json!({ "id": odd, "method": rng.choice(&methods), "params": list }),
+            };
+            let _ = pool.line(&message.to_string());
+        }
+        assert!(pool.jobs.iter().all(|job| job.difficulty > 0.0 && job.difficulty.is_finite()));
+        posted += pool.jobs.len();
+    }
+    assert!(posted > 0);
+}

@@ -1,0 +1,369 @@
+//! Stratum V1: subscribe, authorize, then jobs one way and shares the other.
+
+use std::collections::VecDeque;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::{Value, json};
+
+use super::message::{Message, Reply};
+use super::requests::Requests;
+use super::{Action, Dialect, Params};
+use crate::engine::{Event, Job, Verdict, Verified};
+use crate::net::redirect::Redirect;
+use crate::net::{Login, Options, Secret, Server};
+
+const MOST_LIVE_JOBS: usize = 32;
+const MOST_OPEN_REQUESTS: usize = 32;
+const MOST_BAD_MESSAGES_IN_A_ROW: u32 = 20;
+const LARGEST_EXTRANONCE: usize = 32;
+const LONGEST_JOB_ID: usize = 256;
+const LONGEST_REDIRECT_WAIT: f64 = 60.0;
+
+/// What differs between the coins that use this dialect.
+pub trait Coin {
+    type Job: Job;
+
+    /// The version bits to ask for (BIP310), if any.
+    const VERSION_MASK: u32;
+
+    /// Reads the parameters of `mining.notify`.
+    fn job(&self, notify: Params, terms: &Terms) -> Result<Self::Job>;
+
+    /// The parameters of `mining.submit` that follow the user and the job id.
+    fn share(&self, winner: &Verified<Self::Job>) -> Vec<String>;
+}
+
+/// What the pool had set when a job arrived. The job keeps them.
+pub struct Terms {
+    pub extranonce: Extranonce,
+    pub difficulty: f64,
+    pub version_mask: u32,
+}
+
+#[derive(Clone, Hash)]
+pub struct Extranonce {
+    /// The pool's bytes.
+    pub prefix: Vec<u8>,
+    /// The number of ours.
+    pub size: usize,
+}
+
+impl Extranonce {
+    fn read(params: Params, position: usize) -> Result<Self> {
+        let prefix = params.bytes(position, "extranonce")?;
+        let size = params.number(position + 1, "extranonce2 size")?;
+        ensure!(
+            size.fract() == 0.0 && (0.0..=LARGEST_EXTRANONCE as f64).contains(&size),
+            "the extranonce2 size is {size}, and must be from 0 to {LARGEST_EXTRANONCE}"
+        );
+        Ok(Self { prefix, size: size as usize })
+    }
+}
+
+enum Purpose<J: Job> {
+    Configure,
+    Subscribe,
+    ExtranonceSubscribe,
+    Authorize,
+    Submit(Verified<J>),
+}
+
+/// The latest `mining.notify`. It is kept because it can arrive before the login is done, and
+/// because a new version mask applies to it at once.
+struct Notice {
+    params: Value,
+    difficulty: f64,
+    extranonce: Option<Extranonce>,
+}
+
+/// A job whose shares still count.
+struct LiveJob<J> {
+    id: Value,
+    /// Of the parameters and the extranonce, since pools reuse ids.
+    fingerprint: u64,
+    job: Arc<J>,
+}
+
+pub struct V1<C: Coin> {
+    coin: C,
+    login: Login,
+    options: Options,
+    wants_extranonce_changes: bool,
+    requests: Requests<Purpose<C::Job>>,
+    actions: VecDeque<Action<C::Job>>,
+    is_authorized: bool,
+    extranonce: Option<Extranonce>,
+    difficulty: f64,
+    version_mask: u32,
+    notice: Option<Notice>,
+    live: VecDeque<LiveJob<C::Job>>,
+    work_due: Instant,
+    bad_messages: u32,
+}
+
+impl<C: Coin> V1<C> {
+    pub fn start(coin: C, server: &Server, options: &Options, now: Instant) -> Self {
+        let mut session = Self {
+            coin,
+            login: server.login.clone(),
+            options: options.clone(),
+            wants_extranonce_changes: options.extranonce_subscribe || server.extranonce_subscribe,
+            requests: Requests::new(),
+            actions: VecDeque::new(),
+            is_authorized: false,
+            extranonce: None,
+            difficulty: 1.0,
+            version_mask: 0,
+            notice: None,
+            live: VecDeque::new(),
+            work_due: now + options.work_timeout,
+            bad_messages: 0,
+        };
+        if session.wanted_mask() != 0 {
+            let mask = format!("{:08x}", C::VERSION_MASK);
+            let wishes =
+                json!({ "version-rolling.mask": mask, "version-rolling.min-bit-count": 2 });
+            session.request(
+                "mining.configure",
+                json!([["version-rolling"], wishes]),
+                Purpose::Configure,
+                None,
+            );
+        }
+        session.request(
+            "mining.subscribe",
+            json!([options.user_agent]),
+            Purpose::Subscribe,
+            Some(now),
+        );
+        session
+    }
+
+    fn wanted_mask(&self) -> u32 {
+        if self.options.version_rolling { C::VERSION_MASK } else { 0 }
+    }
+
+    /// `timed_from` is None for a request that pools may leave unanswered.
+    fn request(
+        &mut self,
+        method: &'static str,
+        params: Value,
+        purpose: Purpose<C::Job>,
+        timed_from: Option<Instant>,
+    ) {
+        let due = timed_from.map(|now| now + self.options.timeout);
+        self.actions.push_back(Action::Send(self.requests.open(method, params, purpose, due)));
+    }
+
+    fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
+        reply.refusal = reply.refusal.map(|text| self.login.quote(&text));
+        match reply.id.and_then(|id| self.requests.answer(id)) {
+            Some(Purpose::Configure) if reply.result["version-rolling"] == true => {
+                let mask = Params(std::slice::from_ref(&reply.result["version-rolling.mask"]));
+                let outcome = self.set_version_mask(mask, now);
+                self.tolerate(outcome.context("mining.configure"))?;
+            }
+            Some(Purpose::Subscribe) => self.on_subscribed(&reply, now)?,
+            Some(Purpose::Authorize) => {
+                ensure!(reply.result == true, "the pool refused the login: {}", reply.reason());
+                self.is_authorized = true;
+                self.work_due = now + self.options.timeout.min(self.options.work_timeout);
+                let outcome = self.post(true, now);
+                self.tolerate(outcome.context("mining.notify"))?;
+            }
+            Some(Purpose::Submit(winner)) => {
+                self.actions.push_back(Action::Settle(winner, reply.verdict()))
+            }
+            Some(Purpose::Configure | Purpose::ExtranonceSubscribe) => {}
+            None => self
+                .actions
+                .extend(reply.refusal.map(|text| Action::Announce(Event::Message { text }))),
+        }
+        Ok(())
+    }
+
+    fn on_subscribed(&mut self, reply: &Reply, now: Instant) -> Result<()> {
+        if reply.refusal.is_some() || !reply.result.is_array() {
+            bail!("the pool refused the subscription: {}", reply.reason());
+        }
+        let extranonce = Extranonce::read(Params::of(&reply.result), 1);
+        self.extranonce = Some(extranonce.context("bad answer to mining.subscribe")?);
+        if self.wants_extranonce_changes {
+            self.request(
+                "mining.extranonce.subscribe",
+                json!([]),
+                Purpose::ExtranonceSubscribe,
+                None,
+            );
+        }
+        let password = self.login.password.as_ref().map_or("x", Secret::reveal);
+        self.request(
+            "mining.authorize",
+            json!([self.login.user, password]),
+            Purpose::Authorize,
+            Some(now),
+        );
+        Ok(())
+    }
+
+    fn on_call(&mut self, id: Value, method: &str, params: Value, now: Instant) -> Result<()> {
+        let list = Params::of(&params);
+        let mut answer = |result: &str| {
+            self.actions
+                .push_back(Action::Send(json!({ "id": id, "result": result, "error": null })));
+        };
+        match method {
+            "mining.notify" => {
+                let clean = params[8] == true;
+                let extranonce = self.extranonce.clone();
+                let older =
+                    self.notice.replace(Notice { params, difficulty: self.difficulty, extranonce });
+                self.post(clean, now).inspect_err(|_| self.notice = older)?;
+            }
+            "mining.set_difficulty" => {
+                let difficulty = list.number(0, "difficulty")?;
+                ensure!(difficulty > 0.0, "the difficulty is {difficulty}, and must be above zero");
+                self.difficulty = difficulty;
+            }
+            "mining.set_version_mask" => self.set_version_mask(list, now)?,
+            "client.reconnect" => self.actions.push_back(Action::Redirect(read_redirect(list)?)),
+            "client.show_message" => {
+                let text = self.login.quote(list.text(0, "text")?);
+                self.actions.push_back(Action::Announce(Event::Message { text }));
+            }
+            "client.get_version" => answer(&self.options.user_agent),
+            "mining.ping" => answer("pong"),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn set_version_mask(&mut self, params: Params, now: Instant) -> Result<()> {
+        let mask = u32::from_str_radix(params.text(0, "version mask")?, 16);
+        // Pools answer with their own mask, whatever was asked.
+        let mask = mask.context("the version mask is not hex")? & self.wanted_mask();
+        let old_mask = std::mem::replace(&mut self.version_mask, mask);
+        if mask == old_mask { Ok(()) } else { self.post(old_mask & !mask != 0, now) }
+    }
+
+    /// Has the devices start on the latest notice, once the login is done.
+    fn post(&mut self, clean: bool, now: Instant) -> Result<()> {
+        let (true, Some(notice), Some(current)) =
+            (self.is_authorized, &self.notice, &self.extranonce)
+        else {
+            return Ok(());
+        };
+        let params = Params::of(&notice.params);
+        let id = params.value(0, "job id")?.clone();
+        let name = id.as_str().map_or_else(|| id.to_string(), String::from);
+        ensure!(name.len() <= LONGEST_JOB_ID, "the job id has over {LONGEST_JOB_ID} bytes");
+        let terms = Terms {
+            extranonce: notice.extranonce.as_ref().unwrap_or(current).clone(),
+            difficulty: notice.difficulty,
+            version_mask: self.version_mask,
+        };
+        let job = Arc::new(self.coin.job(params, &terms)?);
+
+        let mut hasher = DefaultHasher::new();
+        (&params.0[..params.len().min(8)], &terms.extranonce).hash(&mut hasher);
+        let fingerprint = hasher.finish();
+        self.live.retain(|old| !clean && (old.id != id || old.fingerprint == fingerprint));
+        self.live.truncate(MOST_LIVE_JOBS - 1);
+        self.live.push_front(LiveJob { id, fingerprint, job: job.clone() });
+        self.work_due = now + self.options.work_timeout;
+
+        let event = Event::Job { id: self.login.quote(&name), difficulty: terms.difficulty, clean };
+        self.actions.extend([Action::Post(job), Action::Announce(event)]);
+        Ok(())
+    }
+
+    /// A bad message is only a warning, since the jobs in hand are still good. A run of them is not.
+    fn tolerate(&mut self, outcome: Result<()>) -> Result<()> {
+        let Err(error) = outcome else {
+            self.bad_messages = 0;
+            return Ok(());
+        };
+        self.bad_messages += 1;
+        let error = error.context("bad message from the pool");
+        if self.bad_messages >= MOST_BAD_MESSAGES_IN_A_ROW {
+            return Err(error);
+        }
+        self.actions.push_back(Action::Announce(Event::Warning { text: format!("{error:#}") }));
+        Ok(())
+    }
+}
+
+fn read_redirect(params: Params) -> Result<Redirect> {
+    let is_given = |position| params.optional(position).is_some_and(|value| value != "");
+    let mut redirect = Redirect::default();
+    if is_given(0) {
+        redirect.host =
+            Some(url::Host::parse(params.text(0, "host")?).context("the host is not valid")?);
+    }
+    if is_given(1) {
+        let port = params.number(1, "port")?;
+        ensure!((1.0..=65535.0).contains(&port), "the port is {port}");
+        redirect.port = Some(port as u16);
+    }
+    if is_given(2) {
+        redirect.wait =
+            Duration::from_secs_f64(params.number(2, "wait")?.clamp(0.0, LONGEST_REDIRECT_WAIT));
+    }
+    Ok(redirect)
+}
+
+impl<C: Coin> Dialect for V1<C> {
+    type Job = C::Job;
+
+    fn receive(&mut self, line: &str, now: Instant) -> Result<()> {
+        match Message::parse(line) {
+            Ok(Message::Reply(reply)) => self.on_reply(reply, now),
+            // No later share could be right without it, so a bad one is not tolerated.
+            Ok(Message::Call { method, params, .. }) if method == "mining.set_extranonce" => {
+                self.extranonce = Some(Extranonce::read(Params::of(&params), 0).context(method)?);
+                Ok(())
+            }
+            Ok(Message::Call { id, method, params }) => {
+                let outcome = self.on_call(id, &method, params, now);
+                self.tolerate(outcome.context(method))
+            }
+            Err(error) => self.tolerate(Err(error)),
+        }
+    }
+
+    fn can_submit(&self) -> bool {
+        self.requests.count() < MOST_OPEN_REQUESTS
+    }
+
+    fn submit(&mut self, winner: Verified<C::Job>, now: Instant) {
+        let Some(live) = self.live.iter().find(|live| Arc::ptr_eq(&live.job, winner.job())) else {
+            let verdict = Verdict::Stale("its job ended before it could be sent".into());
+            return self.actions.push_back(Action::Settle(winner, verdict));
+        };
+        let fields = self.coin.share(&winner).into_iter().map(Value::from);
+        let params = [json!(self.login.user), live.id.clone()].into_iter().chain(fields).collect();
+        self.request("mining.submit", params, Purpose::Submit(winner), Some(now));
+    }
+
+    fn deadline(&self) -> (Instant, String) {
+        match self.requests.next_due() {
+            Some((due, method)) if due < self.work_due || !self.is_authorized => {
+                (due, format!("the pool did not answer {method} in time"))
+            }
+            _ => (self.work_due, "the pool sent no work in time".into()),
+        }
+    }
+
+    fn poll(&mut self) -> Option<Action<C::Job>> {
+        self.actions.pop_front()
+    }
+
+    fn close(self) -> Vec<Verified<C::Job>> {
+        let submitted =
+            |purpose| if let Purpose::Submit(winner) = purpose { Some(winner) } else { None };
+        self.requests.abandon().filter_map(submitted).collect()
+    }
+}

@@ -1,0 +1,160 @@
+//! Finds the OpenCL devices of every platform, and reads their limits.
+
+use std::fmt;
+
+use anyhow::{Result, anyhow, bail};
+use opencl3::device::{CL_DEVICE_TYPE_ALL, CL_DEVICE_TYPE_GPU};
+use opencl3::error_codes::DLOPEN_RUNTIME_LOAD_FAILED;
+use opencl3::platform::{Platform, get_platforms};
+
+#[derive(Clone, Debug)]
+pub struct Device {
+    pub handle: opencl3::device::Device,
+    pub name: String,
+    pub platform: String,
+    pub driver: String,
+    pub is_gpu: bool,
+    pub vendor: Vendor,
+    pub pci: Option<PciAddress>,
+    pub compute_units: u32,
+    pub memory: u64,
+    pub largest_buffer: u64,
+    pub largest_group: u32,
+}
+
+/// Which path of the prelude a device's compiler understands.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+    Portable,
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Nvidia => "NVIDIA",
+            Self::Amd => "AMD",
+            Self::Portable => "portable",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PciAddress {
+    domain: u32,
+    bus: u32,
+    device: u32,
+    function: u32,
+}
+
+impl PciAddress {
+    /// Reads `01:00.0` or `0000:01:00.0`, as lspci and nvidia-smi write them. `.0` may be left out.
+    pub fn parse(text: &str) -> Option<Self> {
+        let (slot, function) = text.split_once('.').unwrap_or((text, "0"));
+        let fields = slot.split(':').chain([function]).map(|hex| u32::from_str_radix(hex, 16).ok());
+        match fields.collect::<Option<Vec<_>>>()?[..] {
+            [bus, device, function] => Some(Self { domain: 0, bus, device, function }),
+            [domain, bus, device, function] => Some(Self { domain, bus, device, function }),
+            _ => None,
+        }
+    }
+
+    fn of(handle: &opencl3::device::Device, extensions: &str) -> Option<Self> {
+        if extensions.contains("cl_khr_pci_bus_info") {
+            let info = handle.pcibusinfokhr_intel().ok()?;
+            let (domain, bus) = (info.pci_domain, info.pci_bus);
+            Some(Self { domain, bus, device: info.pci_device, function: info.pci_function })
+        } else if extensions.contains("cl_nv_device_attribute_query") {
+            let (bus, slot) = (handle.pci_bus_id_nv().ok()?, handle.pci_slot_id_nv().ok()?);
+            Some(Self { domain: 0, bus, device: slot >> 3, function: slot & 7 })
+        } else if extensions.contains("cl_amd_device_attribute_query") {
+            let topology = handle.topology_amd().ok()?;
+            let [bus, device, function] =
+                [topology.bus, topology.device, topology.function].map(u32::from);
+            Some(Self { domain: 0, bus, device, function })
+        } else {
+            None
+        }
+    }
+}
+
+impl fmt::Display for PciAddress {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:04x}:{:02x}:{:02x}.{:x}", self.domain, self.bus, self.device, self.function)
+    }
+}
+
+/// Every device, GPUs first and in PCI order. With none, the error says what to install.
+pub fn discover() -> Result<Vec<Device>> {
+    const NO_DRIVER: &str = "no OpenCL driver offers a device; install your GPU maker's driver";
+    // PoCL shows no device to a thread that asks while it is starting up on another.
+    static ONE_AT_A_TIME: parking_lot::Mutex<()> = parking_lot::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let platforms = get_platforms().map_err(|error| match error.0 {
+        DLOPEN_RUNTIME_LOAD_FAILED => anyhow!(
+            "the OpenCL library is missing; install it (ocl-icd-libopencl1 on Debian and Ubuntu) \
+             and your GPU maker's driver"
+        ),
+        _ => anyhow!(NO_DRIVER),
+    })?;
+    let mut devices = Vec::new();
+    for platform in platforms {
+        // A driver without its card answers with an error, and must not hide the others.
+        let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
+        let handles = ids.into_iter().map(opencl3::device::Device::new);
+        devices.extend(handles.filter_map(|handle| Device::describe(handle, &platform).ok()));
+    }
+    if devices.is_empty() {
+        bail!(NO_DRIVER);
+    }
+    devices.sort_by_key(|device| (!device.is_gpu, device.pci.is_none(), device.pci));
+    Ok(devices)
+}
+
+impl Device {
+    fn describe(handle: opencl3::device::Device, platform: &Platform) -> opencl3::Result<Self> {
+        let extensions = handle.extensions()?;
+        // The maker's name is not enough: Mesa drives the same cards with another compiler.
+        let vendor = if extensions.contains("cl_nv_compiler_options") {
+            Vendor::Nvidia
+        } else if extensions.contains("cl_amd_media_ops") {
+            Vendor::Amd
+        } else {
+            Vendor::Portable
+        };
+        Ok(Self {
+            name: handle.name()?.trim().into(),
+            platform: platform.name()?.trim().into(),
+            driver: handle.driver_version()?.trim().into(),
+            is_gpu: handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0,
+            vendor,
+            pci: PciAddress::of(&handle, &extensions),
+            compute_units: handle.max_compute_units()?,
+            memory: handle.global_mem_size()?,
+            largest_buffer: handle.max_mem_alloc_size()?,
+            largest_group: handle.max_work_group_size()?.try_into().unwrap_or(u32::MAX),
+            handle,
+        })
+    }
+
+    /// Equal for devices that can share compiled programs and tuning.
+    pub(super) fn model(&self) -> String {
+        format!("{}\n{}\n{}\n{}", self.platform, self.name, self.driver, self.compute_units)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pci_addresses_are_read_as_tools_write_them() {
+        for text in ["0a:00.0", "0A:00", "0000:0a:00.0", "00000000:0A:00.0"] {
+            assert_eq!(PciAddress::parse(text).unwrap().to_string(), "0000:0a:00.0");
+        }
+        for text in ["", "0a", "0a:zz.0", "0:0:0:0.0", "0a:00."] {
+            assert_eq!(PciAddress::parse(text), None, "{text}");
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Keeps launches in flight, each with its own queue and result buffer, and waits without spinning.
+
+use std::collections::VecDeque;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::Compiler;
+use super::queue::{Buffer, Queue, Running};
+use crate::engine::{Harvest, Index, Lease};
+
+/// The room in a result buffer, after the count.
+pub const MOST_RESULTS: usize = 255;
+const SHORTEST_NAP: Duration = Duration::from_micros(50);
+const LONGEST_NAP: Duration = Duration::from_millis(50);
+
+/// With a queue each, one launch fills the compute units that the last one's tail leaves idle.
+pub struct Launches {
+    idle: Vec<Slot>,
+    busy: VecDeque<(Slot, Running, Lease)>,
+    last_wait: Duration,
+}
+
+pub struct Slot {
+    pub queue: Queue,
+    /// What the prelude's `report` writes to.
+    pub results: Buffer<u32>,
+}
+
+impl Launches {
+    pub fn new(compiler: &Compiler, depth: usize) -> Result<Self> {
+        let slot = |_| {
+            let (queue, mut results) =
+                (Queue::new(compiler)?, Buffer::new(compiler, 1 + MOST_RESULTS)?);
+            queue.write(&mut results, &[0; 1 + MOST_RESULTS])?;
+            Ok(Slot { queue, results })
+        };
+        let idle = (0..depth).map(slot).collect::<Result<_>>()?;
+        Ok(Self { idle, busy: VecDeque::new(), last_wait: Duration::ZERO })
+    }
+
+    /// `enqueue` starts the kernels that search `lease`, and returns the last.
+    pub fn start(
+        &mut self,
+        lease: Lease,
+        enqueue: impl FnOnce(&Slot) -> Result<Running>,
+    ) -> Result<()> {
+        let slot = self.idle.pop().context("too many launches are in flight")?;
+        let running = enqueue(&slot)?;
+        self.busy.push_back((slot, running, lease));
+        Ok(())
+    }
+
+    /// Waits for the oldest launch, and returns the indexes that it reported.
+    pub fn finish(&mut self) -> Result<Harvest<Index>> {
+        let (mut slot, running, lease) = self.busy.pop_front().context("no launch is in flight")?;
+        self.wait(&running)?;
+        let mut results = [0; 1 + MOST_RESULTS];
+        slot.queue.read(&slot.results, &mut results)?;
+        let [count, offsets @ ..] = results;
+        if count != 0 {
+            slot.queue.write(&mut slot.results, &[0])?;
+        }
+        self.idle.push(slot);
+        Ok(offsets.get(..count as usize).map_or(Harvest::Overflowed, |offsets| {
+            Harvest::Complete(offsets.iter().map(|&o| lease.start + Index::from(o)).collect())
+        }))
+    }
+
+    /// NVIDIA's own waits keep a core busy, so this sleeps through most of the expected time and
+    /// then polls. Waking late costs nothing while the next launch is running.
+    fn wait(&mut self, running: &Running) -> Result<()> {
+        let began = Instant::now();
+        let mut nap = self.last_wait * 3 / 4;
+        while !running.is_done()? {
+            sleep(nap.clamp(SHORTEST_NAP, LONGEST_NAP));
+            nap = began.elapsed() / 8;
+        }
+        self.last_wait = began.elapsed();
+        Ok(())
+    }
+}

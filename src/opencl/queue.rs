@@ -1,0 +1,137 @@
+//! Typed buffers, kernels and queues. Every OpenCL status becomes an error that names its step.
+
+use std::marker::PhantomData;
+use std::ptr;
+
+use anyhow::{Context, Result, ensure};
+use bytemuck::Pod;
+use opencl3::command_queue::CommandQueue;
+use opencl3::error_codes::ClError;
+use opencl3::event::{CL_COMPLETE, Event};
+use opencl3::memory::{CL_MEM_READ_WRITE, ClMem};
+use opencl3::types::CL_BLOCKING;
+
+use super::Compiler;
+
+/// Device memory for a number of `T`.
+pub struct Buffer<T> {
+    bytes: opencl3::memory::Buffer<u8>,
+    element: PhantomData<T>,
+}
+
+impl<T: Pod> Buffer<T> {
+    pub fn new(compiler: &Compiler, length: usize) -> Result<Self> {
+        let (size, limit) = (length * size_of::<T>(), compiler.device.largest_buffer);
+        // NVIDIA grants a larger buffer, and then fails when it is used.
+        ensure!(size as u64 <= limit, "a buffer of {size} bytes is over the limit of {limit}");
+        // SAFETY: no host memory is involved.
+        let bytes = unsafe {
+            opencl3::memory::Buffer::create(
+                &compiler.context,
+                CL_MEM_READ_WRITE,
+                size,
+                ptr::null_mut(),
+            )
+        };
+        let bytes = bytes.with_context(|| format!("could not allocate {size} bytes"))?;
+        Ok(Self { bytes, element: PhantomData })
+    }
+}
+
+/// A kernel argument: plain data by value, or a buffer.
+pub trait Argument {
+    fn bind(&self, kernel: &opencl3::kernel::Kernel, position: u32) -> opencl3::Result<()>;
+}
+
+impl<T: Pod> Argument for T {
+    fn bind(&self, kernel: &opencl3::kernel::Kernel, position: u32) -> opencl3::Result<()> {
+        // SAFETY: the driver copies the value, and checks its size against the parameter's.
+        unsafe { kernel.set_arg(position, self) }
+    }
+}
+
+impl<T> Argument for Buffer<T> {
+    fn bind(&self, kernel: &opencl3::kernel::Kernel, position: u32) -> opencl3::Result<()> {
+        // SAFETY: the handle is live, and the driver retains it for the launches that use it.
+        unsafe { kernel.set_arg(position, &self.bytes.get()) }
+    }
+}
+
+pub struct Kernel {
+    kernel: opencl3::kernel::Kernel,
+    name: &'static str,
+    parameters: usize,
+    group_size: usize,
+}
+
+impl Kernel {
+    pub(super) fn new(
+        program: &opencl3::program::Program,
+        name: &'static str,
+        group_size: usize,
+    ) -> Result<Self> {
+        let kernel = opencl3::kernel::Kernel::create(program, name)
+            .with_context(|| format!("the program has no kernel named {name}"))?;
+        let parameters = kernel.num_args().context("could not inspect the kernel")? as usize;
+        Ok(Self { kernel, name, parameters, group_size })
+    }
+}
+
+/// Runs commands in order.
+pub struct Queue(CommandQueue);
+
+impl Queue {
+    pub(super) fn new(compiler: &Compiler) -> Result<Self> {
+        // Its replacement needs OpenCL 2.0.
+        #[allow(deprecated)]
+        let queue = CommandQueue::create_default(&compiler.context, 0);
+        Ok(Self(queue.context("could not make a command queue")?))
+    }
+
+    /// Starts at least `items` work-items: whole groups, so the kernel must ignore the surplus.
+    pub fn run(&self, kernel: &Kernel, arguments: &[&dyn Argument], items: u64) -> Result<Running> {
+        let Kernel { kernel, name, parameters, group_size } = kernel;
+        let given = arguments.len();
+        ensure!(given == *parameters, "kernel {name} takes {parameters} arguments, not {given}");
+        for (position, argument) in (0..).zip(arguments) {
+            argument
+                .bind(kernel, position)
+                .with_context(|| format!("kernel {name} refused argument {position}"))?;
+        }
+        let items = usize::try_from(items)?.next_multiple_of(*group_size);
+        // SAFETY: every argument is set, and the two sizes are read before the call returns.
+        let event = unsafe {
+            self.0.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &items, group_size, &[])
+        };
+        let event = event.with_context(|| format!("could not start kernel {name}"))?;
+        self.0.flush().with_context(|| format!("could not send kernel {name} to the device"))?;
+        Ok(Running(event))
+    }
+
+    /// Fills `into` from the start of `buffer`.
+    pub fn read<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
+        let into = bytemuck::cast_slice_mut(into);
+        // SAFETY: the call blocks, so the driver is done with `into` when it returns.
+        let event = unsafe { self.0.enqueue_read_buffer(&buffer.bytes, CL_BLOCKING, 0, into, &[]) };
+        event.map(drop).context("could not read from the device")
+    }
+
+    /// Overwrites the start of `buffer`.
+    pub fn write<T: Pod>(&self, buffer: &mut Buffer<T>, from: &[T]) -> Result<()> {
+        let (bytes, from) = (&mut buffer.bytes, bytemuck::cast_slice(from));
+        // SAFETY: the call blocks, so the driver is done with `from` when it returns.
+        let event = unsafe { self.0.enqueue_write_buffer(bytes, CL_BLOCKING, 0, from, &[]) };
+        event.map(drop).context("could not write to the device")
+    }
+}
+
+/// A kernel that has been sent to the device.
+pub struct Running(Event);
+
+impl Running {
+    pub fn is_done(&self) -> Result<bool> {
+        let status = self.0.command_execution_status().context("the device stopped answering")?.0;
+        ensure!(status >= 0, "a launch failed: {}", ClError(status));
+        Ok(status == CL_COMPLETE)
+    }
+}

@@ -1,0 +1,155 @@
+//! Picks the variant of a kernel that passes its self-test and is fastest, and remembers it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Compiler, Device, Options, SourceFile, Variant, Vendor};
+use crate::engine::{Job, KnownAnswer, Reporter, Searcher, Tested};
+
+/// The knob that every kernel has.
+pub const GROUP_SIZE: &str = "GROUP_SIZE";
+const TRIAL_SPAN: Duration = Duration::from_millis(40);
+/// A variant must beat the one before by more than the noise.
+const WORTHWHILE: f64 = 1.003;
+
+/// A compile-time define and the values worth trying, the default first.
+#[derive(Clone, Debug)]
+pub struct Knob {
+    pub name: &'static str,
+    pub values: Vec<u32>,
+}
+
+/// An algorithm's side of OpenCL.
+pub trait Design {
+    type Job: Job;
+
+    fn files(&self) -> &[SourceFile];
+    fn knobs(&self, device: &Device) -> Vec<Knob>;
+    fn searcher(
+        &self,
+        compiler: &Compiler,
+        variant: &Variant,
+    ) -> Result<Box<dyn Searcher<Self::Job>>>;
+}
+
+/// Opens a tested searcher on `device`: with its maker's path if that works, else the portable one.
+///
+/// Variants are timed on `trial`, a job that is too hard to win.
+pub fn open<D: Design>(
+    design: &D,
+    known_answer: &dyn Fn() -> KnownAnswer<D::Job>,
+    trial: &D::Job,
+    device: &Device,
+    options: &Options,
+    reporter: &Reporter,
+) -> Result<Tested<D::Job>> {
+    let open_as = |vendor| {
+        let device = Device { vendor, ..device.clone() };
+        let compiler = Compiler::new(&device, design.files(), options, reporter)?;
+        let knobs = fit_group_sizes(design.knobs(&device), &device, options)?;
+        Tuner { design, known_answer, trial, compiler, knobs }.open(options, reporter)
+    };
+    open_as(device.vendor).or_else(|error| {
+        if device.vendor == Vendor::Portable {
+            return Err(error);
+        }
+        let (name, vendor) = (&device.name, device.vendor);
+        reporter.warn(format!(
+            "{name}: trying the portable kernel, as the {vendor} one failed: {error:#}"
+        ));
+        open_as(Vendor::Portable)
+    })
+}
+
+fn fit_group_sizes(mut knobs: Vec<Knob>, device: &Device, options: &Options) -> Result<Vec<Knob>> {
+    let limit = device.largest_group;
+    let sizes = knobs.iter_mut().find(|knob| knob.name == GROUP_SIZE);
+    let sizes = &mut sizes.context("the kernel has no work-group size")?.values;
+    if let Some(size) = options.group_size {
+        ensure!(size <= limit, "--work-size {size} is over this device's limit of {limit}");
+        *sizes = vec![size];
+    }
+    sizes.retain(|&size| size <= limit);
+    if sizes.is_empty() {
+        sizes.push(limit);
+    }
+    Ok(knobs)
+}
+
+struct Tuner<'a, D: Design> {
+    design: &'a D,
+    known_answer: &'a dyn Fn() -> KnownAnswer<D::Job>,
+    trial: &'a D::Job,
+    compiler: Compiler,
+    knobs: Vec<Knob>,
+}
+
+impl<D: Design> Tuner<'_, D> {
+    fn open(&self, options: &Options, reporter: &Reporter) -> Result<Tested<D::Job>> {
+        let (compiler, knobs) = (&self.compiler, format!("{:?}", self.knobs));
+        let (model, vendor) = (compiler.device.model(), compiler.device.vendor.to_string());
+        let entry = options.cache.entry("tuning", &[&compiler.source, &knobs, &model, &vendor]);
+
+        let turn = options.tuning_turn.lock();
+        let remembered = entry.load().and_then(|json| serde_json::from_slice(&json).ok());
+        let values: Vec<u32> = match remembered {
+            Some(values) => values,
+            None if options.tune && self.knobs.iter().any(|knob| knob.values.len() > 1) => {
+                reporter.note(format!("tuning for {}; this happens once", compiler.device.name));
+                let values = fastest(&self.knobs, |values| {
+                    self.test(values)?.speed(self.trial, TRIAL_SPAN)
+                })?;
+                compiler.remember(&entry, &serde_json::to_vec(&values)?);
+                values
+            }
+            None => defaults(&self.knobs),
+        };
+        drop(turn);
+        self.test(&values)
+    }
+
+    fn test(&self, values: &[u32]) -> Result<Tested<D::Job>> {
+        let defines = self.knobs.iter().map(|knob| knob.name).zip(values.iter().copied()).collect();
+        let variant = Variant { vendor: self.compiler.device.vendor, defines };
+        let searcher = self.design.searcher(&self.compiler, &variant)?;
+        Tested::new(searcher, variant.to_string(), (self.known_answer)())
+    }
+}
+
+fn defaults(knobs: &[Knob]) -> Vec<u32> {
+    knobs.iter().map(|knob| knob.values[0]).collect()
+}
+
+/// Turns one knob at a time. The defaults must work; any other variant that fails is passed over.
+fn fastest(knobs: &[Knob], mut speed_of: impl FnMut(&[u32]) -> Result<f64>) -> Result<Vec<u32>> {
+    let mut best = defaults(knobs);
+    let mut best_speed = speed_of(&best)?;
+    for (position, knob) in knobs.iter().enumerate() {
+        for &value in &knob.values[1..] {
+            let mut candidate = best.clone();
+            candidate[position] = value;
+            if let Ok(speed) = speed_of(&candidate)
+                && speed > best_speed * WORTHWHILE
+            {
+                (best, best_speed) = (candidate, speed);
+            }
+        }
+    }
+    Ok(best)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tuning_keeps_gains_and_passes_over_noise_and_failures() {
+        let knob = |values: &[u32]| Knob { name: "KNOB", values: values.into() };
+        let best = fastest(&[knob(&[1, 2, 3]), knob(&[0, 1]), knob(&[0, 1])], |values| {
+            ensure!(values[0] != 3, "out of resources");
+            Ok(f64::from(values[0] * 1000 + values[1] + values[2] * 100))
+        });
+        assert_eq!(best.unwrap(), [2, 0, 1]);
+    }
+}

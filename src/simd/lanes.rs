@@ -1,0 +1,110 @@
+//! The operations that every instruction set provides.
+
+use std::ops::{Add, BitAnd, BitOr, BitXor};
+
+pub const MOST_LANES: usize = 16;
+
+/// A vector of `u32`. Sums wrap, and shift counts run from 1 to 31.
+///
+/// Write other three-input logic with the operators: the compiler folds constants first, and then
+/// finds `vpternlog` by itself.
+pub trait Lanes:
+    Copy + Add<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+{
+    const COUNT: usize;
+
+    fn splat(word: u32) -> Self;
+    /// Reads the first `COUNT` words.
+    fn from_array(words: [u32; MOST_LANES]) -> Self;
+    /// Fills the first `COUNT` words.
+    #[cfg_attr(not(test), expect(dead_code))]
+    fn to_array(self) -> [u32; MOST_LANES];
+    fn shift_left(self, bits: u32) -> Self;
+    fn shift_right(self, bits: u32) -> Self;
+    /// A bit for each lane that is at most the same lane of `limit`, unsigned.
+    fn at_most(self, limit: Self) -> u32;
+
+    #[inline(always)]
+    fn from_fn(word: impl FnMut(usize) -> u32) -> Self {
+        Self::from_array(std::array::from_fn(word))
+    }
+
+    #[inline(always)]
+    fn rotate_right(self, bits: u32) -> Self {
+        self.shift_right(bits) | self.shift_left(32 - bits)
+    }
+
+    /// In SHA-256's rounds this reuses the last round's `self ^ b` as `b ^ c`.
+    #[inline(always)]
+    fn majority(self, b: Self, c: Self) -> Self {
+        b ^ ((self ^ b) & (b ^ c))
+    }
+
+    /// The same value, which the compiler may not regroup with the sum that it goes into. Left
+    /// alone, it adds constants last, on the path that the next round is waiting for.
+    #[inline(always)]
+    fn settled(self) -> Self {
+        self
+    }
+
+    #[inline(always)]
+    fn swap_bytes(self) -> Self {
+        (self.rotate_right(8) & Self::splat(0xff00_ff00))
+            | (self.rotate_right(24) & Self::splat(0x00ff_00ff))
+    }
+}
+
+/// Repeats a block for each listed value, so that indexes are constants and arrays stay in registers.
+macro_rules! unroll {
+    ($name:ident in [$($value:expr),+] $body:block) => {
+        $({
+            let $name: usize = $value;
+            $body
+        })+
+    };
+}
+pub(crate) use unroll;
+
+/// Gives a vector type its operators and conversions, from the intrinsics that do them.
+macro_rules! vector {
+    ($name:ident($register:ty): $add:ident, $and:ident, $or:ident, $xor:ident) => {
+        #[derive(Clone, Copy)]
+        struct $name($register);
+
+        vector!(@operator $name, Add::add, $add);
+        vector!(@operator $name, BitAnd::bitand, $and);
+        vector!(@operator $name, BitOr::bitor, $or);
+        vector!(@operator $name, BitXor::bitxor, $xor);
+    };
+    (@operator $name:ident, $trait:ident::$method:ident, $intrinsic:ident) => {
+        impl std::ops::$trait for $name {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                // SAFETY: the type is private, and used only once its instruction set is detected.
+                Self(unsafe { $intrinsic(self.0, other.0) })
+            }
+        }
+    };
+    (@conversions $count:literal) => {
+        const COUNT: usize = $count;
+
+        #[inline(always)]
+        fn splat(word: u32) -> Self {
+            Self(bytemuck::must_cast([word; $count]))
+        }
+
+        #[inline(always)]
+        fn from_array(words: [u32; super::MOST_LANES]) -> Self {
+            let [first, ..]: [_; super::MOST_LANES / $count] = bytemuck::must_cast(words);
+            Self(first)
+        }
+
+        #[inline(always)]
+        fn to_array(self) -> [u32; super::MOST_LANES] {
+            bytemuck::must_cast([self.0; super::MOST_LANES / $count])
+        }
+    };
+}
+pub(super) use vector;

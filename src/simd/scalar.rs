@@ -1,0 +1,43 @@
+//! One lane, for any processor.
+
+use std::num::Wrapping;
+
+use super::{Lanes, MOST_LANES, Routine};
+
+pub fn run<R: Routine>(routine: R) -> R::Output {
+    routine.run::<Wrapping<u32>>()
+}
+
+impl Lanes for Wrapping<u32> {
+    const COUNT: usize = 1;
+
+    #[inline(always)]
+    fn splat(word: u32) -> Self {
+        Self(word)
+    }
+
+    #[inline(always)]
+    fn from_array(words: [u32; MOST_LANES]) -> Self {
+        Self(words[0])
+    }
+
+    #[inline(always)]
+    fn to_array(self) -> [u32; MOST_LANES] {
+        [self.0; MOST_LANES]
+    }
+
+    #[inline(always)]
+    fn shift_left(self, bits: u32) -> Self {
+        Self(self.0 << bits)
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: u32) -> Self {
+        Self(self.0 >> bits)
+    }
+
+    #[inline(always)]
+    fn at_most(self, limit: Self) -> u32 {
+        u32::from(self <= limit)
+    }
+}

@@ -1,0 +1,133 @@
+//! SSE2, AVX2 and AVX-512. The vector types are private, and only the `run_` functions name them,
+//! so an intrinsic here runs only where its instruction set was detected.
+
+use std::arch::asm;
+use std::arch::x86_64::*;
+
+use super::lanes::vector;
+use super::{Lanes, Routine};
+
+pub fn run_sse2<R: Routine>(routine: R) -> R::Output {
+    routine.run::<Sse2>()
+}
+
+#[target_feature(enable = "avx2")]
+pub fn run_avx2<R: Routine>(routine: R) -> R::Output {
+    routine.run::<Avx2>()
+}
+
+#[target_feature(enable = "avx512f,avx512bw")]
+pub fn run_avx512<R: Routine>(routine: R) -> R::Output {
+    routine.run::<Avx512>()
+}
+
+vector!(Sse2(__m128i): _mm_add_epi32, _mm_and_si128, _mm_or_si128, _mm_xor_si128);
+vector!(Avx2(__m256i): _mm256_add_epi32, _mm256_and_si256, _mm256_or_si256, _mm256_xor_si256);
+vector!(Avx512(__m512i): _mm512_add_epi32, _mm512_and_si512, _mm512_or_si512, _mm512_xor_si512);
+
+/// A shift count in a register. Inlining turns a constant one into an immediate.
+#[inline(always)]
+fn count(bits: u32) -> __m128i {
+    bytemuck::must_cast([bits, 0, 0, 0])
+}
+
+impl Lanes for Sse2 {
+    vector!(@conversions 4);
+
+    #[inline(always)]
+    fn shift_left(self, bits: u32) -> Self {
+        // SAFETY: every x86-64 processor has SSE2.
+        Self(unsafe { _mm_sll_epi32(self.0, count(bits)) })
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: u32) -> Self {
+        // SAFETY: every x86-64 processor has SSE2.
+        Self(unsafe { _mm_srl_epi32(self.0, count(bits)) })
+    }
+
+    #[inline(always)]
+    fn at_most(self, limit: Self) -> u32 {
+        // SSE2 compares only signed numbers.
+        let sign = Self::splat(1 << 31);
+        // SAFETY: every x86-64 processor has SSE2.
+        let above = unsafe {
+            _mm_movemask_ps(_mm_castsi128_ps(_mm_cmpgt_epi32((self ^ sign).0, (limit ^ sign).0)))
+        };
+        above as u32 ^ 0xf
+    }
+}
+
+impl Lanes for Avx2 {
+    vector!(@conversions 8);
+
+    #[inline(always)]
+    fn shift_left(self, bits: u32) -> Self {
+        // SAFETY: only `run_avx2` uses this type.
+        Self(unsafe { _mm256_sll_epi32(self.0, count(bits)) })
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: u32) -> Self {
+        // SAFETY: only `run_avx2` uses this type.
+        Self(unsafe { _mm256_srl_epi32(self.0, count(bits)) })
+    }
+
+    #[inline(always)]
+    fn at_most(self, limit: Self) -> u32 {
+        // SAFETY: only `run_avx2` uses this type.
+        unsafe {
+            let is_least = _mm256_cmpeq_epi32(self.0, _mm256_min_epu32(self.0, limit.0));
+            _mm256_movemask_ps(_mm256_castsi256_ps(is_least)) as u32
+        }
+    }
+}
+
+impl Lanes for Avx512 {
+    vector!(@conversions 16);
+
+    #[inline(always)]
+    fn shift_left(self, bits: u32) -> Self {
+        // SAFETY: only `run_avx512` uses this type.
+        Self(unsafe { _mm512_sll_epi32(self.0, count(bits)) })
+    }
+
+    #[inline(always)]
+    fn shift_right(self, bits: u32) -> Self {
+        // SAFETY: only `run_avx512` uses this type.
+        Self(unsafe { _mm512_srl_epi32(self.0, count(bits)) })
+    }
+
+    #[inline(always)]
+    fn settled(self) -> Self {
+        #[inline]
+        #[target_feature(enable = "avx512f")]
+        fn hide(mut vector: __m512i) -> __m512i {
+            // SAFETY: there is no instruction.
+            unsafe {
+                asm!("/* {} */", inout(zmm_reg) vector, options(pure, nomem, nostack, preserves_flags))
+            };
+            vector
+        }
+        // SAFETY: only `run_avx512` uses this type.
+        Self(unsafe { hide(self.0) })
+    }
+
+    #[inline(always)]
+    fn majority(self, b: Self, c: Self) -> Self {
+        // SAFETY: only `run_avx512` uses this type.
+        Self(unsafe { _mm512_ternarylogic_epi32::<0xe8>(self.0, b.0, c.0) })
+    }
+
+    #[inline(always)]
+    fn rotate_right(self, bits: u32) -> Self {
+        // SAFETY: only `run_avx512` uses this type.
+        Self(unsafe { _mm512_rorv_epi32(self.0, Self::splat(bits).0) })
+    }
+
+    #[inline(always)]
+    fn at_most(self, limit: Self) -> u32 {
+        // SAFETY: only `run_avx512` uses this type.
+        unsafe { _mm512_cmple_epu32_mask(self.0, limit.0).into() }
+    }
+}

@@ -1,0 +1,147 @@
+//! The OpenCL path, on device 0: PoCL where there is no GPU.
+
+use std::fs;
+use std::path::Path;
+
+use tempfile::TempDir;
+
+use crate::commands::{assert_real_headers, assert_solves};
+use crate::support::miner::{Miner, command, run, run_command};
+use crate::support::pool::Pool;
+use crate::support::{ALGORITHMS, GENESIS, GENESIS_NONCE};
+
+/// A `--kernel-dir` in which one file has one edit.
+fn edited(file: &str, from: &str, to: &str) -> TempDir {
+    let (folder, file) = (tempfile::tempdir().unwrap(), Path::new(file));
+    let source = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap();
+    assert!(source.contains(from), "{from} is no longer in the kernel");
+    fs::write(folder.path().join(file.file_name().unwrap()), source.replace(from, to)).unwrap();
+    folder
+}
+
+fn solve_genesis(options: &str) -> std::process::Command {
+    command(&format!("solve -d 0 {GENESIS} --start {} --count 99 {options}", GENESIS_NONCE - 50))
+}
+
+fn bench_with(kernels: &TempDir) -> crate::support::miner::Output {
+    let mut bench = command("bench -a sha256d -d 0 --seconds 6 --work-size 64 --kernel-dir");
+    run_command(bench.arg(kernels.path()))
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_solve_finds_the_lowest_winner_at_every_edge() {
+    assert_solves("0");
+    assert_eq!(run("devices --json").exits(0).lines()[0]["device"], "0");
+}
+
+#[test]
+#[ignore = "needs an OpenCL device and ORECART_VECTORS"]
+fn opencl_vectors_of_real_headers() {
+    assert_real_headers("bitcoin/headers.json", "0");
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_workers_and_the_cpu_together_send_only_valid_distinct_shares() {
+    let pool = Pool::new();
+    let miner = Miner::start(&format!("mine -o {} -u rig -d 0,0,cpu -t 1 --json", pool.address()));
+    let mut client = pool.accept().start();
+    while miner.devices_with_shares() < 3 {
+        client.accept_share().unwrap();
+    }
+    drop(client);
+    let output = miner.signal("TERM").exits(0);
+    assert_eq!(output.counts()[1..], [0, 0]);
+    let devices = output.last()["devices"].as_array().unwrap().clone();
+    assert!(
+        devices.len() == 3 && devices.iter().all(|device| device["accepted"].as_u64() > Some(0))
+    );
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_bench_fails_for_a_kernel_that_skips_half_its_nonces() {
+    let even_nonces_skipped = "&& offset < count && (first + offset) % 2 == 1)";
+    let kernels = edited("src/chains/scan.cl", "&& offset < count)", even_nonces_skipped);
+    bench_with(&kernels).exits(3).says("ready").says("skips work");
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_results_that_fail_the_check_are_hardware_errors() {
+    let kernels = edited(
+        "src/chains/scan.cl",
+        "report(results, offset)",
+        "report(results, offset ^ (threshold > 0))",
+    );
+    bench_with(&kernels).exits(3).says("hardware error");
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_a_wrong_kernel_fails_its_self_test_and_a_broken_one_shows_the_log() {
+    let wrong =
+        edited("src/chains/bitcoin/sha256.cl", "0x428a2f98, 0x71374491", "0x428a2f98, 0x71374490");
+    run_command(solve_genesis("--kernel-dir").arg(wrong.path())).exits(3).says("self-test failed");
+    let broken =
+        edited("src/chains/bitcoin/sha256d/sha256d.cl", "s[0] += nonce;", "s[0] += misspelt;");
+    run_command(solve_genesis("--kernel-dir").arg(broken.path()))
+        .exits(3)
+        .says("sha256d.cl:")
+        .says("misspelt");
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_tunes_once_and_recovers_from_a_damaged_cache() {
+    let cache = tempfile::tempdir().unwrap();
+    let bench = || {
+        run_command(
+            command("bench -a sha256d -d 0 --seconds 0.1").env("ORECART_CACHE_DIR", cache.path()),
+        )
+        .exits(0)
+    };
+    let entries = || {
+        let entries = |kind| {
+            fs::read_dir(cache.path().join(kind)).unwrap().map(|entry| entry.unwrap().path())
+        };
+        Vec::from_iter(entries("programs").chain(entries("tuning")))
+    };
+    bench().says("tuning");
+    bench().never_says("tuning");
+    entries().iter().for_each(|entry| fs::write(entry, "damaged").unwrap());
+    bench().says("tuning");
+    assert!(entries().iter().all(|entry| fs::read(entry).unwrap() != b"damaged"));
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_the_amd_path_of_the_prelude_computes_the_same() {
+    let emulation =
+        "#define amd_bitalign(high, low, bits) ((uint)(upsample(high, low) >> (bits)))\n#if 1";
+    let kernels = edited("src/opencl/prelude.cl", "#if defined(VENDOR_AMD)", emulation);
+    run_command(solve_genesis("--kernel-dir").arg(kernels.path())).exits(0);
+}
+
+#[test]
+#[ignore = "needs Oclgrind"]
+fn oclgrind_finds_no_race_or_stray_access() {
+    let cache = tempfile::tempdir().unwrap();
+    let everything_wins = format!("--count 70 --target {}", "f".repeat(64));
+    for algo in ALGORITHMS {
+        let mut oclgrind = std::process::Command::new("oclgrind");
+        oclgrind.args([
+            "--data-races",
+            "--uniform-writes",
+            "--check-api",
+            env!("CARGO_BIN_EXE_orecart"),
+        ]);
+        oclgrind.args(format!("solve -a {algo} -d 0 {GENESIS} {everything_wins}").split(' '));
+        // orecart opens the loader by name, which passes a preloaded library by.
+        oclgrind.env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so;/usr/lib/oclgrind/liboclgrind-rt.so");
+        let output =
+            run_command(oclgrind.env("ORECART_CACHE_DIR", cache.path())).exits(0).says("Oclgrind");
+        assert_eq!(output.stderr.lines().count(), 1, "{}", output.stderr);
+    }
+}

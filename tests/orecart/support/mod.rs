@@ -1,0 +1,32 @@
+pub mod miner;
+pub mod pool;
+
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+
+pub const ALGORITHMS: &[&str] = &["sha256d"];
+pub const GENESIS: &str = "0100000000000000000000000000000000000000000000000000000000000000000000003ba3edfd7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a29ab5f49ffff001d1dac2b7c";
+pub const GENESIS_HASH: &str = "000000000019d6689c085ae165831e934ff763ae46a2a6c172b3f1b60a8ce26f";
+pub const GENESIS_NONCE: u32 = 2_083_236_893;
+
+/// Only ends a test that has already failed; nothing here is timed.
+pub const PATIENCE: Duration = Duration::from_secs(180);
+
+pub fn sha256d(bytes: &[u8]) -> [u8; 32] {
+    Sha256::digest(Sha256::digest(bytes)).into()
+}
+
+/// As explorers show a digest.
+pub fn reversed_hex(bytes: &[u8]) -> String {
+    hex::encode(Vec::from_iter(bytes.iter().rev().copied()))
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
