@@ -1,10 +1,14 @@
 //! The algorithms. Each has a folder, an [`Algorithm`], and a line in the registry below.
 
 pub mod bitcoin;
+mod block_store;
 #[cfg(test)]
 mod conformance;
+mod options;
+mod outbox;
 pub mod practice;
 mod scan;
+mod solo;
 pub mod target;
 
 use std::ops::Range;
@@ -14,9 +18,10 @@ use clap::ValueEnum;
 use serde_json::Value;
 
 use self::bitcoin::{Bitcoin, Sha256d};
+pub use self::options::SourceOptions;
 use self::target::Target;
 use crate::engine::{Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified};
-use crate::net::{self, Server, Source};
+use crate::net::{Server, Source};
 use crate::opencl;
 use crate::simd::Simd;
 
@@ -46,6 +51,8 @@ pub trait Task {
 /// Named results, printed as text or as a JSON object. The names are a public interface.
 pub type Report = Vec<(&'static str, Value)>;
 
+pub type Sources<J> = Vec<Box<dyn Source<J>>>;
+
 /// Everything that the commands need from an algorithm.
 pub trait Algorithm: Copy + Send + Sync + 'static {
     type Job: Job;
@@ -70,8 +77,8 @@ pub trait Algorithm: Copy + Send + Sync + 'static {
 
     fn solution(self, winner: &Verified<Self::Job>) -> Report;
 
-    /// The protocol that `server` is spoken to in.
-    fn source(self, server: Server, options: &net::Options) -> Result<Box<dyn Source<Self::Job>>>;
+    /// A source for each server, in the protocol that it speaks.
+    fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Self::Job>>;
 }
 
 /// `--start` and `--count`.

@@ -12,12 +12,17 @@ use crate::engine::{Feed, Finding, Goal, Verdict, Verified};
 const BLOCK_TIME: Duration = Duration::from_secs(2);
 const FIRST_MEASUREMENT: Duration = Duration::from_millis(200);
 
-pub async fn run<A: Algorithm>(algorithm: A, mut feed: Feed<A::Job>) -> Infallible {
+pub async fn run<A: Algorithm>(
+    algorithm: A,
+    mut feed: Feed<A::Job>,
+    block_interval: Duration,
+) -> Infallible {
     feed.reporter().note("mining a practice chain; its blocks are worth nothing");
     feed.post(Arc::new(endless_job(algorithm)), Goal::Lowest);
-    let mut parent = [0; 32];
+    let (mut parent, mut rate) = ([0; 32], 0.0);
     loop {
-        let rate = feed.reporter().snapshot().rate;
+        // The best yet, since rests between blocks would make the rig look slow.
+        rate = feed.reporter().snapshot().rate.max(rate);
         if rate == 0.0 {
             tokio::time::sleep(FIRST_MEASUREMENT).await;
             continue;
@@ -28,6 +33,9 @@ pub async fn run<A: Algorithm>(algorithm: A, mut feed: Feed<A::Job>) -> Infallib
         if let Ok(Some(winner)) = timeout(3 * BLOCK_TIME, solve(&mut feed, &job)).await {
             parent = winner.score().hash;
             feed.settle(&winner, Verdict::Accepted);
+            tokio::time::sleep(block_interval).await;
+        } else {
+            rate = 0.0;
         }
     }
 }

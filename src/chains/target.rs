@@ -93,6 +93,10 @@ impl Scale {
     pub fn difficulty(self, hash: U256) -> f64 {
         self.0 / f64::from(hash.max(U256::ONE))
     }
+
+    pub fn difficulty_of(self, target: Target) -> f64 {
+        self.difficulty(target.0)
+    }
 }
 
 /// Fails with the reason for a hardware error, unless `hash` clears `bar`.

@@ -83,6 +83,10 @@ pub fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::from_secs_f64(seconds))
 }
 
+pub fn seconds_or_zero(text: &str) -> Result<Duration> {
+    if text.trim().parse() == Ok(0.0) { Ok(Duration::ZERO) } else { seconds(text) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

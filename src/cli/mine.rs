@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::ArgMatches;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
-use super::{Error, Outcome, Status, bad_arguments, hardware, input, servers};
+use super::{Error, Outcome, Status, bad_arguments, connection, hardware, input, servers, solo};
 use crate::chains::{Algorithm, Name, Task, practice};
 use crate::engine::{Event, Quota, Reporter, Rig};
 use crate::monitor::Monitor;
@@ -43,6 +43,10 @@ pub struct Args {
     #[command(flatten)]
     servers: servers::Args,
     #[command(flatten)]
+    solo: solo::Args,
+    #[command(flatten)]
+    connection: connection::Args,
+    #[command(flatten)]
     hardware: hardware::Args,
 }
 
@@ -61,9 +65,8 @@ impl Task for Mine {
 
     async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
         let Self { args, servers } = self;
-        let options = args.servers.options();
-        let sources = servers.into_iter().map(|server| algorithm.source(server, &options));
-        let sources = sources.collect::<Result<Vec<_>>>().map_err(bad_arguments)?;
+        let options = args.solo.options(args.connection.options().map_err(bad_arguments)?);
+        let sources = algorithm.sources(servers, &options).map_err(bad_arguments)?;
 
         let interrupted = interruption()?;
         let monitor = Monitor::start(args.json)?;
@@ -74,10 +77,10 @@ impl Task for Mine {
 
         let mut work = pin!(async {
             if args.local {
-                match practice::run(algorithm, rig.feed(0, &quota)).await {}
+                match practice::run(algorithm, rig.feed(0, &quota), options.block_interval).await {}
             }
             let feeds = (0..).map(|rank| rig.feed(rank, &quota));
-            net::serve(sources.into_iter().zip(feeds).collect(), options.retry_delay).await
+            net::serve(sources.into_iter().zip(feeds).collect(), options.net.retry_delay).await
         });
         let outcome: Result<(), Error> = tokio::select! {
             biased;

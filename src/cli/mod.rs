@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod bench;
+mod connection;
 mod devices;
 mod grind;
 mod hardware;
@@ -8,6 +9,7 @@ mod input;
 mod mine;
 mod output;
 mod servers;
+mod solo;
 mod solve;
 mod verify;
 
@@ -30,7 +32,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Mine for a pool, or on a practice chain
+    /// Mine for a pool or a node, or on a practice chain
     Mine(Box<mine::Args>),
     /// Check one header's proof of work
     Verify(verify::Args),

@@ -1,18 +1,19 @@
-//! Turns the connection flags into servers, each with its login.
+//! Turns `-o` and the login flags into servers, each with its login.
 
-use std::time::Duration;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
 
-use super::input;
-use crate::net::{self, Login, Secret, Server};
+use crate::net::{Login, Secret, Server};
+
+const PASSWORD_VARIABLE: &str = "ORECART_PASS";
 
 #[derive(clap::Args)]
 #[group(id = "servers")]
 #[command(next_help_heading = "Servers")]
 pub struct Args {
-    /// A pool, as stratum+tcp://HOST:PORT. Repeat it for failover
+    /// A pool (stratum+tcp://HOST:PORT, stratum+ssl://...) or a node (http://...). Repeat it for failover
     #[arg(
         short = 'o',
         long,
@@ -24,46 +25,15 @@ pub struct Args {
     /// The user name or wallet address for the -o before it
     #[arg(short, long, allow_hyphen_values = true)]
     user: Vec<String>,
-    /// Its password [default: x]
+    /// Its password, which other users of this machine can see [default: $ORECART_PASS, else x]
     #[arg(short, long, alias = "password", allow_hyphen_values = true)]
     pass: Vec<String>,
-    /// Give up on connecting, or on an answer, after this long
-    #[arg(long, value_name = "SECONDS", value_parser = input::seconds, default_value = "15")]
-    timeout: Duration,
-    /// Give up on a pool that has sent no new job for this long
-    #[arg(long, value_name = "SECONDS", value_parser = input::seconds, default_value = "300")]
-    work_timeout: Duration,
-    /// The first wait before reconnecting; it doubles up to 32 times this
-    #[arg(long, value_name = "SECONDS", value_parser = input::seconds, default_value = "0.5")]
-    retry_delay: Duration,
-    /// Let a pool redirect to this host, or to any name under this domain
-    #[arg(long, value_name = "DOMAIN", value_parser = domain)]
-    allow_redirect: Vec<String>,
-    /// Do not ask pools for version rolling (BIP310)
-    #[arg(long)]
-    no_version_rolling: bool,
-    /// Ask pools to announce extranonce changes, as a #xnsub suffix does for one
-    #[arg(long)]
-    extranonce_subscribe: bool,
-}
-
-fn domain(text: &str) -> Result<String> {
-    Ok(url::Host::parse(text.trim().trim_start_matches(['*', '.']))?.to_string())
+    /// A file whose first line is its password
+    #[arg(long, value_name = "FILE", alias = "password-file")]
+    pass_file: Vec<PathBuf>,
 }
 
 impl Args {
-    pub fn options(&self) -> net::Options {
-        net::Options {
-            timeout: self.timeout,
-            work_timeout: self.work_timeout,
-            retry_delay: self.retry_delay,
-            redirect_domains: self.allow_redirect.clone(),
-            version_rolling: !self.no_version_rolling,
-            extranonce_subscribe: self.extranonce_subscribe,
-            user_agent: concat!("orecart/", env!("CARGO_PKG_VERSION")).into(),
-        }
-    }
-
     /// `matches` tells where each flag stood on the command line.
     pub fn servers(&self, matches: &ArgMatches) -> Result<Vec<Server>> {
         let parse = |(nth, url): (usize, &String)| {
@@ -85,7 +55,16 @@ impl Args {
         {
             servers[owner].login.password = Some(Secret::from(pass.clone()));
         }
+        for (owner, path) in owners(&places("url"), &places("pass_file"), "--pass-file")?
+            .into_iter()
+            .zip(&self.pass_file)
+        {
+            servers[owner].login.password = Some(read_password(path)?);
+        }
         inherit_logins(&mut servers);
+        if let Ok(password) = std::env::var(PASSWORD_VARIABLE) {
+            fill_passwords(&mut servers, &password.into());
+        }
         Ok(servers)
     }
 }
@@ -117,6 +96,30 @@ fn inherit_logins(servers: &mut [Server]) {
             servers[heir].login = Login { user, password: login.password.or(password) };
         }
     }
+}
+
+/// Again only for one kind of server: that of the first which lacks a password.
+fn fill_passwords(servers: &mut [Server], password: &Secret) {
+    let mut kind = None;
+    for Server { protocol, login, .. } in servers {
+        if login.user.is_some()
+            && login.password.is_none()
+            && kind.get_or_insert(*protocol) == protocol
+        {
+            login.password = Some(password.clone());
+        }
+    }
+}
+
+fn read_password(path: &Path) -> Result<Secret> {
+    let text = std::fs::read_to_string(path)
+        .with_context(|| format!("could not read --pass-file {}", path.display()))?;
+    let password = text.trim_start_matches('\u{feff}').trim().lines().next();
+    Ok(password
+        .with_context(|| format!("--pass-file {} is empty", path.display()))?
+        .trim()
+        .to_owned()
+        .into())
 }
 
 #[cfg(test)]

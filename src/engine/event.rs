@@ -57,6 +57,11 @@ pub enum Event {
         hash: String,
         block: Option<String>,
     },
+    Wire {
+        server: String,
+        direction: Direction,
+        text: String,
+    },
     Status(Snapshot),
     Summary(Snapshot),
 }
@@ -68,6 +73,13 @@ pub enum Verdict {
     Rejected(String),
     /// Right, but too late.
     Stale(String),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    Sent,
+    Received,
 }
 
 /// Keeps the statistics and passes events on. Clones share both.

@@ -22,7 +22,7 @@ mod worker;
 
 pub use board::Goal;
 pub use check::Verified;
-pub use event::{Event, Reporter, Verdict};
+pub use event::{Direction, Event, Reporter, Verdict};
 pub use feed::{Feed, Finding, Quota};
 pub use job::{Bar, Index, Job, Lease, Score, Space};
 pub use pacer::Pace;

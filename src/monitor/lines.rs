@@ -2,9 +2,9 @@
 
 use anstyle::{AnsiColor, Style};
 
-use super::text::{indented, plain};
+use super::text::{escaped, indented, plain};
 use super::units::{difficulty, duration, rate};
-use crate::engine::{DeviceSnapshot, DeviceState, Event, Snapshot, Verdict};
+use crate::engine::{DeviceSnapshot, DeviceState, Direction, Event, Snapshot, Verdict};
 
 const GOOD: Style = AnsiColor::Green.on_default();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
@@ -61,6 +61,10 @@ pub fn line(event: &Event) -> String {
                     row(device, DOUBTFUL, "stale", &format!("{what}: {}", plain(why)))
                 }
             }
+        }
+        Event::Wire { direction, text, .. } => {
+            let kind = if *direction == Direction::Sent { "sent" } else { "received" };
+            row("server", QUIET, kind, &escaped(text))
         }
         Event::Status(snapshot) => {
             let mut rows = Vec::new();

@@ -9,10 +9,15 @@ const LONGEST_LINE: usize = 500;
 /// Leaves room for a compiler's log.
 const LONGEST_JSON_TEXT: usize = 8000;
 
-/// One line of bounded length, with control and other invisible characters as escapes.
+/// One line of bounded length.
 pub fn plain(text: &str) -> String {
+    escaped(&shorten(text, LONGEST_LINE))
+}
+
+/// One line, with control and other invisible characters as escapes.
+pub fn escaped(text: &str) -> String {
     let mut line = String::new();
-    for character in shorten(text, LONGEST_LINE).chars() {
+    for character in text.chars() {
         match character {
             '\'' | '"' | '\\' => line.push(character),
             _ => line.extend(character.escape_debug()),

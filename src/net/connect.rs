@@ -1,18 +1,57 @@
-//! Opens a byte stream to a server.
+//! Opens a byte stream to a server: directly or through SOCKS5, with or without TLS.
+
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use tokio_socks::tcp::Socks5Stream;
 
-use super::{Options, Server};
+use super::{Options, Proxy, Server};
 
-pub type Stream = TcpStream;
+pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
+impl<S: AsyncRead + AsyncWrite + Unpin> Duplex for S {}
 
-/// Looks the name up afresh each time.
+pub type Stream = Box<dyn Duplex>;
+
+/// Fails unless [`connect`] can use the proxy. Going round it would give the user away.
+pub fn check_proxy(server: &Server, options: &Options) -> Result<()> {
+    let is_usable = options.proxy.as_ref().is_none_or(|proxy| proxy.is_socks);
+    ensure!(is_usable, "{server} cannot be reached through an HTTP proxy; use socks5://");
+    Ok(())
+}
+
+/// Looks the name up afresh each time. With TLS, nothing is sent before the certificate is checked.
 pub async fn connect(server: &Server, options: &Options) -> Result<Stream> {
-    ensure!(!server.tls, "TLS is not supported");
-    let connecting = TcpStream::connect(format!("{}:{}", server.host, server.port));
-    let stream = tokio::time::timeout(options.timeout, connecting).await;
-    let stream = stream.context("connecting timed out")?.context("could not connect")?;
-    stream.set_nodelay(true)?;
-    Ok(stream)
+    let connecting = async {
+        let socket = match &options.proxy {
+            Some(proxy) => {
+                through(proxy, server).await.with_context(|| format!("proxy {}", proxy.address))?
+            }
+            None => TcpStream::connect(server.address()).await.context("could not connect")?,
+        };
+        socket.set_nodelay(true)?;
+        if !server.tls {
+            return Ok(Box::new(socket) as Stream);
+        }
+        let name = ServerName::try_from(server.bare_host())?;
+        let connector = TlsConnector::from(Arc::new(options.trust.client_config()?));
+        Ok(Box::new(connector.connect(name, socket).await.context("TLS failed")?))
+    };
+    tokio::time::timeout(options.timeout, connecting).await.context("could not connect in time")?
+}
+
+/// The proxy is given the host's name, so that no look-up happens here.
+async fn through(proxy: &Proxy, server: &Server) -> Result<TcpStream> {
+    let socket = TcpStream::connect(&proxy.address).await.context("could not connect")?;
+    let target = (server.bare_host(), server.port);
+    let tunnel = match proxy.credentials() {
+        Some((user, password)) => {
+            Socks5Stream::connect_with_password_and_socket(socket, target, user, password).await
+        }
+        None => Socks5Stream::connect_with_socket(socket, target).await,
+    };
+    Ok(tunnel?.into_inner())
 }

@@ -4,6 +4,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::{LocalBoxFuture, join_all};
 use tokio::sync::watch;
@@ -21,18 +22,25 @@ pub trait Source<J: Job> {
     fn name(&self) -> String;
 
     /// Connects afresh and works until something fails. It may be cancelled at any await.
-    fn session<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Failure>;
+    fn session<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Result<Infallible>>;
 
     /// Between sessions, deals with the winners that were under way and any that still arrive.
     fn offline<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Infallible>;
 }
 
-pub enum Failure {
-    /// Worth another attempt.
-    Passing(anyhow::Error),
+/// An error that only the user can mend. Its server is not tried again.
+#[derive(Debug)]
+pub struct Misconfigured(pub anyhow::Error);
+
+impl std::fmt::Display for Misconfigured {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{:#}", self.0)
+    }
 }
 
-/// Runs the sources, best first, each with its feed.
+impl std::error::Error for Misconfigured {}
+
+/// Runs the sources, best first, each with its feed. Ends only if all are [`Misconfigured`].
 pub async fn serve<J: Job>(
     sources: Vec<(Box<dyn Source<J>>, Feed<J>)>,
     retry_delay: Duration,
@@ -63,7 +71,14 @@ impl<J: Job> Keeper<'_, J> {
             self.down.send_modify(|down| down[self.rank] = failure.is_some());
             match failure {
                 None => self.feed.reporter().note(format!("{} is on standby", self.source.name())),
-                Some(Failure::Passing(error)) => {
+                Some(error) if error.is::<Misconfigured>() => {
+                    let error = error.context(self.source.name());
+                    if self.down.borrow().len() > 1 {
+                        self.feed.reporter().warn(format!("giving up on {error:#}"));
+                    }
+                    return error;
+                }
+                Some(error) => {
                     let delay = self.backoff.next();
                     self.feed.reporter().announce(Event::Disconnected {
                         server: self.source.name(),
@@ -77,7 +92,7 @@ impl<J: Job> Keeper<'_, J> {
     }
 
     /// One session. None if it was ended because a better server is back.
-    async fn attempt(&mut self) -> Option<Failure> {
+    async fn attempt(&mut self) -> Option<anyhow::Error> {
         let (rank, down, name) = (self.rank, self.down, self.source.name());
         let (mut has_work, reporter) = (self.feed.has_work(), self.feed.reporter().clone());
         let come_up = async {
@@ -99,7 +114,7 @@ impl<J: Job> Keeper<'_, J> {
             }
         };
         tokio::select! {
-            failure = self.source.session(&mut self.feed) => Some(failure),
+            failure = self.source.session(&mut self.feed) => failure.err(),
             () = superseded => None,
             never = come_up => never,
         }

@@ -2,18 +2,25 @@
 
 mod backoff;
 mod connect;
+mod dump;
 mod failover;
 mod lines;
+mod proxy;
 mod redirect;
+mod rpc;
 mod secret;
 mod server;
 pub mod stratum;
+mod tls;
 
 use std::time::Duration;
 
-pub use failover::{Failure, Source, serve};
+pub use failover::{Misconfigured, Source, serve};
+pub use proxy::Proxy;
+pub use rpc::{Refusal, Reply, Rpc};
 pub use secret::Secret;
 pub use server::{Login, Protocol, Server};
+pub use tls::{Fingerprint, Trust};
 
 /// The user's choices for every connection.
 #[derive(Clone)]
@@ -29,6 +36,9 @@ pub struct Options {
     pub version_rolling: bool,
     pub extranonce_subscribe: bool,
     pub user_agent: String,
+    pub trust: Trust,
+    pub proxy: Option<Proxy>,
+    pub protocol_dump: bool,
 }
 
 #[cfg(test)]
@@ -42,6 +52,9 @@ impl Options {
             version_rolling: true,
             extranonce_subscribe: false,
             user_agent: "example/1.0".into(),
+            trust: Trust::default(),
+            proxy: None,
+            protocol_dump: false,
         }
     }
 }

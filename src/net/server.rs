@@ -87,6 +87,22 @@ impl Server {
         let path = url[url::Position::BeforePath..url::Position::AfterQuery].into();
         Ok(Self { protocol, tls, host, port, path, login, extranonce_subscribe })
     }
+
+    /// `HOST:PORT`
+    pub fn address(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// The host, without the brackets of an IPv6 address.
+    pub fn bare_host(&self) -> String {
+        self.host.to_string().trim_matches(['[', ']']).into()
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        let host = self.bare_host();
+        host == "localhost"
+            || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    }
 }
 
 fn parse_login(credentials: &str) -> Result<Login> {
@@ -110,7 +126,7 @@ impl fmt::Display for Server {
             (Protocol::Http, false) => "http",
             (Protocol::Http, true) => "https",
         };
-        write!(f, "{scheme}://{}:{}", self.host, self.port)
+        write!(f, "{scheme}://{}", self.address())
     }
 }
 

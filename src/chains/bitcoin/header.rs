@@ -40,6 +40,10 @@ impl Header {
         self.word(VERSION)
     }
 
+    pub fn parent(&self) -> Digest {
+        std::array::from_fn(|i| self.0[PARENT + i])
+    }
+
     pub fn time(&self) -> u32 {
         self.word(TIME)
     }

@@ -66,9 +66,14 @@ impl Job {
             .with_time(self.header.time().wrapping_add(turns.seconds as u32))
             .with_nonce(index as u32);
         self.rolling.coinbase.as_ref().map_or(header, |coinbase| {
-            let parts = [&coinbase.before[..], &self.extranonce_at(index), &coinbase.after];
-            header.with_merkle_root(merkle::root(merkle::sha256d(&parts), &coinbase.branch))
+            let id = merkle::sha256d(&[&self.coinbase_at(index)]);
+            header.with_merkle_root(merkle::root(id, &coinbase.branch))
         })
+    }
+
+    pub fn coinbase_at(&self, index: Index) -> Vec<u8> {
+        let Some(coinbase) = &self.rolling.coinbase else { return Vec::new() };
+        [&coinbase.before[..], &self.extranonce_at(index), &coinbase.after].concat()
     }
 
     /// A big-endian counter, in as many bytes as the coinbase has room for.

@@ -1,15 +1,18 @@
 //! Bitcoin and the chains that share its 80-byte header. They differ only in a [`ProofOfWork`].
 
+mod address;
 mod header;
 mod job;
 mod merkle;
+mod network;
+mod node;
 mod sha256;
 mod sha256d;
 mod stratum;
 #[cfg(test)]
 mod tests;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use ruint::aliases::U256;
 use serde_json::json;
 
@@ -18,15 +21,16 @@ use self::job::{Job, Rolling};
 pub use self::sha256d::Sha256d;
 use super::scan::NONCES;
 use super::target::{Scale, Target, to_hex};
-use super::{Algorithm, Nonces, Report};
+use super::{Algorithm, Nonces, Report, SourceOptions, Sources};
 use crate::engine::{Index, KnownAnswer, Searcher, Verified};
-use crate::net::{self, Protocol, Server, Source};
+use crate::net::{self, Protocol, Server};
 use crate::opencl;
 use crate::simd::Simd;
 
 /// What a member of the family brings of its own.
 pub trait ProofOfWork: opencl::Design<Job = Job> + Copy + Send + Sync + 'static {
     const NAME: &str;
+    const COIN: network::Coin;
     /// A real block, for the self-test.
     const GENESIS: &str;
     /// How much easier a pool's difficulty 1 is than the chain's, as a power of two.
@@ -115,10 +119,12 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         ]
     }
 
-    fn source(self, server: Server, options: &net::Options) -> Result<Box<dyn Source<Job>>> {
-        match server.protocol {
-            Protocol::Stratum => net::stratum::source(stratum::Jobs(self.0), server, options),
-            Protocol::Http => bail!("{server}: only Stratum pools are supported"),
-        }
+    fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
+        let nodes = node::Setup::<P>::new(options)?;
+        let source = |server: Server| match server.protocol {
+            Protocol::Stratum => net::stratum::source(stratum::Jobs(self.0), server, &options.net),
+            Protocol::Http => Ok(nodes.source(server, options)),
+        };
+        servers.into_iter().map(source).collect()
     }
 }

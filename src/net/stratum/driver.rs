@@ -9,10 +9,11 @@ use futures_util::future::LocalBoxFuture;
 use tokio::time::{sleep_until, timeout};
 
 use super::{Action, Dialect};
-use crate::engine::{Event, Feed, Finding, Goal, Job, Verdict, Verified};
-use crate::net::connect::{Stream, connect};
+use crate::engine::{Direction, Event, Feed, Finding, Goal, Job, Verdict, Verified};
+use crate::net::connect::connect;
+use crate::net::dump::Dump;
 use crate::net::lines::Lines;
-use crate::net::{Failure, Options, Server, Source};
+use crate::net::{Options, Secret, Server, Source};
 
 /// More redirects than this, each soon after the last, are a loop.
 const MOST_QUICK_REDIRECTS: u32 = 5;
@@ -59,11 +60,21 @@ impl<D: Dialect> Pool<D> {
     ) -> Result<(Server, Duration)> {
         let mut lines = Lines::new(connect(server, &self.options).await?);
         feed.reporter().announce(Event::Connected { server: server.to_string() });
+        let dump = Dump::new(server, &self.options, feed.reporter());
         let dialect = self.dialect.insert((self.start)(server, &self.options));
         loop {
             while let Some(action) = dialect.poll() {
                 match action {
-                    Action::Send(message) => send(&mut lines, &message, &self.options).await?,
+                    Action::Send(message) => {
+                        dump.record(
+                            Direction::Sent,
+                            without_password(message.clone()).as_bytes(),
+                            &server.login,
+                        );
+                        let sent =
+                            timeout(self.options.timeout, lines.write(&message.to_string())).await;
+                        sent.context("the pool is not reading")??;
+                    }
                     Action::Post(job) => feed.post(job, Goal::Every),
                     Action::Settle(winner, verdict) => feed.settle(&winner, verdict),
                     Action::Announce(event) => feed.reporter().announce(event),
@@ -80,7 +91,10 @@ impl<D: Dialect> Pool<D> {
             tokio::select! {
                 line = lines.read() => match line?.as_str() {
                     "" => {}
-                    line => dialect.receive(line, Instant::now())?,
+                    line => {
+                        dump.record(Direction::Received, line.as_bytes(), &server.login);
+                        dialect.receive(line, Instant::now())?;
+                    }
                 },
                 finding = feed.next(), if dialect.can_submit() => match finding {
                     Finding::Winner(winner) => dialect.submit(winner, Instant::now()),
@@ -109,14 +123,12 @@ fn lose<J: Job>(winner: &Verified<J>, feed: &Feed<J>) {
     feed.settle(winner, Verdict::Stale("the connection ended before a verdict".into()));
 }
 
-async fn send(
-    lines: &mut Lines<Stream>,
-    message: &serde_json::Value,
-    options: &Options,
-) -> Result<()> {
-    timeout(options.timeout, lines.write(&message.to_string()))
-        .await
-        .context("the pool is not reading")?
+/// Hides even a password that is too short to be searched for.
+fn without_password(mut message: serde_json::Value) -> String {
+    if message["method"] == "mining.authorize" {
+        message["params"][1] = Secret::MASK.into();
+    }
+    message.to_string()
 }
 
 impl<D: Dialect> Source<D::Job> for Pool<D> {
@@ -124,8 +136,11 @@ impl<D: Dialect> Source<D::Job> for Pool<D> {
         self.server.to_string()
     }
 
-    fn session<'a>(&'a mut self, feed: &'a mut Feed<D::Job>) -> LocalBoxFuture<'a, Failure> {
-        self.follow_redirects(feed).map(|Err(error)| Failure::Passing(error)).boxed_local()
+    fn session<'a>(
+        &'a mut self,
+        feed: &'a mut Feed<D::Job>,
+    ) -> LocalBoxFuture<'a, Result<Infallible>> {
+        self.follow_redirects(feed).boxed_local()
     }
 
     fn offline<'a>(&'a mut self, feed: &'a mut Feed<D::Job>) -> LocalBoxFuture<'a, Infallible> {

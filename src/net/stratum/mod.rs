@@ -56,6 +56,7 @@ pub fn source<C: Coin + Clone + 'static>(
     options: &Options,
 ) -> Result<Box<dyn Source<C::Job>>> {
     ensure!(server.login.user.is_some(), "{server} needs a user name or wallet address; add -u");
+    super::connect::check_proxy(&server, options)?;
     let start = move |server: &Server, options: &Options| {
         V1::start(coin.clone(), server, options, Instant::now())
     };

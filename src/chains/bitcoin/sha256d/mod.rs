@@ -10,6 +10,7 @@ use ruint::aliases::U256;
 use self::head::Head;
 use super::header::Header;
 use super::job::Job;
+use super::network::{BITCOIN, Coin};
 use super::{ProofOfWork, merkle, sha256};
 use crate::chains::scan;
 use crate::engine::{Index, Searcher};
@@ -27,6 +28,7 @@ fn head(job: &Job, index: Index) -> Head {
 
 impl ProofOfWork for Sha256d {
     const NAME: &str = "sha256d";
+    const COIN: Coin = BITCOIN;
     const GENESIS: &str = "01000000\
         0000000000000000000000000000000000000000000000000000000000000000\
         3ba3edfd7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a\

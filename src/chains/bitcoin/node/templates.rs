@@ -1,0 +1,175 @@
+//! `getblocktemplate` and `submitblock`: we build the block, and choose whom it pays.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures_util::FutureExt;
+use serde_json::{Value, json};
+
+use super::block::{self, Payout};
+use super::template::Template;
+use crate::chains::bitcoin::job::Job;
+use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
+use crate::chains::block_store::BlockStore;
+use crate::chains::outbox::Parcel;
+use crate::chains::solo::{Protocol, Work};
+use crate::engine::{Goal, Index, Reporter, Verdict};
+use crate::net::{Misconfigured, Refusal, Rpc};
+
+/// For fresh time and transactions. A long poll reports a new tip at once.
+const LIFETIME: Duration = Duration::from_secs(30);
+const LIFETIME_WITHOUT_LONG_POLL: Duration = Duration::from_secs(1);
+/// The errors by which a node judges the block itself: bad parameter, undecodable, invalid.
+const JUDGING_CODES: [i64; 4] = [-8, -22, -25, -26];
+/// How the reasons start when only the tip has moved.
+const TOO_LATE: [&str; 5] =
+    ["inconclusive", "duplicate-inconclusive", "stale", "bad-prevblk", "prev-blk"];
+
+pub struct Templates<P> {
+    rpc: Rc<Rpc>,
+    payout: Payout,
+    reporter: Reporter,
+    /// Taken by the session's first fetch, which makes the checks that are needed only once.
+    first_fetch: Cell<Option<BlockStore>>,
+    proof_of_work: PhantomData<P>,
+}
+
+/// The parameters that ask for a template, with one more member if given.
+pub fn request<P: ProofOfWork>(more: &[(&str, &str)]) -> Value {
+    let mut request = json!({ "rules": P::COIN.rules, "capabilities": ["coinbasevalue", "longpoll", "proposal"] });
+    more.iter().for_each(|&(name, value)| request[name] = value.into());
+    json!([request])
+}
+
+impl<P: ProofOfWork> Templates<P> {
+    pub fn new(rpc: Rc<Rpc>, payout: Payout, store: &BlockStore, reporter: &Reporter) -> Self {
+        let first_fetch = Cell::new(Some(store.clone()));
+        Self { rpc, payout, reporter: reporter.clone(), first_fetch, proof_of_work: PhantomData }
+    }
+
+    fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<Job>> {
+        template.check_rules().map_err(Misconfigured)?;
+        let header = template.header();
+        let target = header.target().context("the template is malformed")?;
+        // From the system, so that no two rigs of one owner ever search the same block.
+        let extranonce = getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?;
+        let mut job = Job::new::<P>(header, target);
+        job.rolling.coinbase =
+            Some(block::coinbase(&template, &self.payout, extranonce).map_err(Misconfigured)?);
+
+        let news = template.long_poll_id.as_ref().map(|id| {
+            let (this, params) = (self.clone(), request::<P>(&[("longpollid", id)]));
+            async move {
+                let template = this.rpc.long_poll("", "getblocktemplate", params).await?.result;
+                this.work(Rc::new(template)).map(Some)
+            }
+            .boxed_local()
+        });
+        let transactions =
+            job.rolling.coinbase.iter().flat_map(|coinbase| coinbase.branch.concat());
+        // Time alone is a reason for new work only now and then.
+        let era = header.with_time(header.time() / LIFETIME.as_secs() as u32);
+        Ok(Work {
+            content: era.bytes().iter().copied().chain(transactions).collect(),
+            job: Arc::new(job),
+            goal: Goal::Lowest,
+            id: format!("height {}", template.height),
+            difficulty: difficulty_one(0).difficulty_of(target),
+            parent: template.parent(),
+            lifetime: if news.is_some() { LIFETIME } else { LIFETIME_WITHOUT_LONG_POLL },
+            news,
+            encode: Box::new(move |winner| encode(&template, winner.job(), *winner.proof())),
+        })
+    }
+
+    /// Has the node check all of a block but its work (BIP23), before any is spent on it.
+    async fn propose(&self, template: &Template, job: &Job) -> Result<()> {
+        if !template.capabilities.iter().any(|capability| capability == "proposal") {
+            return Ok(());
+        }
+        let params = request::<P>(&[("mode", "proposal"), ("data", &encode(template, job, 0))]);
+        let reply = self.rpc.call::<Option<String>>("getblocktemplate", params).await;
+        match reply.context("the node could not check our block")?.result {
+            Some(reason) if !is_too_late(&reason) => {
+                bail!("the node would refuse our blocks: {}", self.rpc.quote(&reason))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Sends the blocks that an earlier run left without a verdict, if they extend this tip and
+    /// pay this address. True if there were any.
+    async fn resend_saved(&self, store: &BlockStore, template: &Template) -> Result<bool> {
+        let (parent, script) = (hex::encode(template.parent()), hex::encode(&self.payout.script));
+        let mut has_sent = false;
+        for (saved, hex) in store
+            .waiting()
+            .filter(|(_, hex)| hex.get(8..72) == Some(&parent) && hex.contains(&script))
+        {
+            let verdict = self.submit_hex(&hex, true).await?;
+            self.reporter.note(match &verdict {
+                Verdict::Accepted => {
+                    "the node accepted a block that an earlier run had saved".into()
+                }
+                Verdict::Rejected(why) | Verdict::Stale(why) => {
+                    format!("the node refused a block that an earlier run had saved: {why}")
+                }
+            });
+            saved.close(&verdict, &self.reporter);
+            has_sent = true;
+        }
+        Ok(has_sent)
+    }
+
+    async fn submit_hex(&self, hex: &str, is_repeat: bool) -> Result<Verdict> {
+        let reason = match self.rpc.call::<Option<String>>("submitblock", json!([hex])).await {
+            Ok(reply) => reply.result.map(|reason| self.rpc.quote(&reason)),
+            Err(error) => match Refusal::of(&error) {
+                Some(refusal) if JUDGING_CODES.contains(&refusal.code) => {
+                    Some(refusal.message.clone())
+                }
+                _ => return Err(error),
+            },
+        };
+        Ok(match reason {
+            None => Verdict::Accepted,
+            Some(reason) if reason == "duplicate" && is_repeat => Verdict::Accepted,
+            Some(reason) if is_too_late(&reason) => Verdict::Stale(reason),
+            Some(reason) => Verdict::Rejected(reason),
+        })
+    }
+}
+
+fn is_too_late(reason: &str) -> bool {
+    TOO_LATE.iter().any(|start| reason.starts_with(start))
+}
+
+fn encode(template: &Template, job: &Job, index: Index) -> String {
+    hex::encode(block::assemble(template, &job.header_at(index), &job.coinbase_at(index)))
+}
+
+impl<P: ProofOfWork> Protocol for Templates<P> {
+    type Job = Job;
+
+    async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
+        let ask = async || {
+            anyhow::Ok(Rc::new(self.rpc.call("getblocktemplate", request::<P>(&[])).await?.result))
+        };
+        let mut template: Rc<Template> = ask().await?;
+        let Some(store) = self.first_fetch.take() else { return self.work(template) };
+        if self.resend_saved(&store, &template).await? {
+            template = ask().await?;
+        }
+        let work = self.work(template.clone())?;
+        self.propose(&template, &work.job).await?;
+        Ok(work)
+    }
+
+    async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
+        self.submit_hex(&parcel.hex, parcel.is_repeat).await
+    }
+}

@@ -1,0 +1,94 @@
+//! Winners on their way to a node. Each stays here, through reconnections, until it has a verdict.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::block_store::{BlockStore, Saved};
+use crate::engine::{Feed, Job, Verdict, Verified};
+
+/// Shares past this are given up while the server is away. Blocks never are.
+const MOST_SHARES: usize = 256;
+
+/// Clones share their parcels, so that a block found for one node can go to the next.
+pub struct Outbox<J: Job> {
+    parcels: Rc<RefCell<VecDeque<Parcel<J>>>>,
+    store: BlockStore,
+}
+
+pub struct Parcel<J: Job> {
+    winner: Verified<J>,
+    pub hex: String,
+    /// An earlier attempt may have arrived, though its answer did not.
+    pub is_repeat: bool,
+    saved: Option<Saved>,
+}
+
+impl<J: Job> Clone for Outbox<J> {
+    fn clone(&self) -> Self {
+        Self { parcels: self.parcels.clone(), store: self.store.clone() }
+    }
+}
+
+impl<J: Job> Outbox<J> {
+    pub fn new(store: BlockStore) -> Self {
+        Self { parcels: Rc::default(), store }
+    }
+
+    pub fn store(&self) -> &BlockStore {
+        &self.store
+    }
+
+    /// Takes a winner and the hex to submit for it. A block goes to disk first.
+    pub fn add(&self, winner: Verified<J>, hex: String, feed: &Feed<J>) {
+        let saved =
+            winner.score().block.as_ref().map(|name| self.store.save(name, &hex, feed.reporter()));
+        let mut parcels = self.parcels.borrow_mut();
+        if saved.is_none() && parcels.len() >= MOST_SHARES {
+            return feed.settle(&winner, Verdict::Stale("too many shares are waiting".into()));
+        }
+        parcels.push_back(Parcel { winner, hex, is_repeat: false, saved });
+    }
+
+    /// Sends the oldest parcel, if there is one, and returns its verdict. After an error or a
+    /// cancellation the parcel is still here.
+    pub async fn send_next(
+        &self,
+        feed: &Feed<J>,
+        submit: impl AsyncFnOnce(&Parcel<J>) -> Result<Verdict>,
+    ) -> Result<Option<Verdict>> {
+        let mut sending = Sending { parcel: self.parcels.borrow_mut().pop_front(), outbox: self };
+        let Some(parcel) = &sending.parcel else { return Ok(None) };
+        let verdict = submit(parcel).await.inspect_err(|_| {
+            if let Some(path) =
+                parcel.saved.as_ref().and_then(Saved::path).filter(|_| !parcel.is_repeat)
+            {
+                feed.reporter().warn(format!(
+                    "a found block has no verdict yet; it is safe in {}",
+                    path.display()
+                ));
+            }
+        })?;
+        if let Some(Parcel { winner, saved, .. }) = sending.parcel.take() {
+            feed.settle(&winner, verdict.clone());
+            saved.into_iter().for_each(|saved| saved.close(&verdict, feed.reporter()));
+        }
+        Ok(Some(verdict))
+    }
+}
+
+/// Puts an unanswered parcel back.
+struct Sending<'a, J: Job> {
+    parcel: Option<Parcel<J>>,
+    outbox: &'a Outbox<J>,
+}
+
+impl<J: Job> Drop for Sending<'_, J> {
+    fn drop(&mut self) {
+        if let Some(parcel) = self.parcel.take() {
+            self.outbox.parcels.borrow_mut().push_front(Parcel { is_repeat: true, ..parcel });
+        }
+    }
+}

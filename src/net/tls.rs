@@ -1,0 +1,144 @@
+//! Decides which TLS certificates to trust. There is no way to turn the check off.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use anyhow::{Context, Result, ensure};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use sha2::{Digest, Sha256};
+
+/// The SHA-256 of a whole certificate.
+pub type Fingerprint = [u8; 32];
+
+/// With nothing in it, the system's authorities are trusted. Otherwise only these are.
+#[derive(Clone, Debug, Default)]
+pub struct Trust {
+    pub fingerprints: Vec<Fingerprint>,
+    /// Each is trusted as a server's own certificate, and as an authority.
+    pub certificates: Vec<CertificateDer<'static>>,
+}
+
+impl Trust {
+    pub fn add_file(&mut self, path: &Path) -> Result<()> {
+        let read = || {
+            let text = std::fs::read_to_string(path)?;
+            let pem = text.trim_start_matches('\u{feff}').as_bytes();
+            let certificates =
+                CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
+            ensure!(!certificates.is_empty(), "there is no BEGIN CERTIFICATE line");
+            Ok(certificates)
+        };
+        let context = || format!("could not read a PEM certificate from {}", path.display());
+        self.certificates.extend(read().with_context(context)?);
+        Ok(())
+    }
+
+    pub fn client_config(&self) -> Result<ClientConfig> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let verifier = Verifier {
+            trust: self.clone(),
+            provider: provider.clone(),
+            authorities: OnceLock::new(),
+        };
+        Ok(ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier))
+            .with_no_client_auth())
+    }
+}
+
+#[derive(Debug)]
+struct Verifier {
+    trust: Trust,
+    provider: Arc<CryptoProvider>,
+    /// Loaded on first use: the system's store takes a while to read.
+    authorities: OnceLock<Result<Arc<dyn ServerCertVerifier>, String>>,
+}
+
+impl Verifier {
+    fn load_authorities(&self) -> Result<Arc<dyn ServerCertVerifier>> {
+        let (Trust { fingerprints, certificates }, provider) = (&self.trust, self.provider.clone());
+        if fingerprints.is_empty() && certificates.is_empty() {
+            return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
+        }
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(certificates.iter().cloned());
+        ensure!(!roots.is_empty(), "it is not the pinned one");
+        Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()?)
+    }
+}
+
+impl ServerCertVerifier for Verifier {
+    fn verify_server_cert(
+        &self,
+        certificate: &CertificateDer,
+        intermediates: &[CertificateDer],
+        name: &ServerName,
+        ocsp_response: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        let fingerprint: Fingerprint = Sha256::digest(certificate).into();
+        if self.trust.fingerprints.contains(&fingerprint)
+            || self.trust.certificates.contains(certificate)
+        {
+            return Ok(ServerCertVerified::assertion());
+        }
+        let authorities =
+            self.authorities.get_or_init(|| self.load_authorities().map_err(|e| e.to_string()));
+        let verdict = authorities.clone().and_then(|authorities| {
+            let verdict = authorities.verify_server_cert(
+                certificate,
+                intermediates,
+                name,
+                ocsp_response,
+                now,
+            );
+            verdict.map_err(|error| error.to_string())
+        });
+        verdict.map_err(|cause| {
+            let fingerprint = hex::encode(fingerprint);
+            Error::General(format!(
+                "the server's certificate is not trusted; if you know that it is the right one, \
+                 add --tls-fingerprint {fingerprint} ({cause})"
+            ))
+        })
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls12_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        verify_tls13_signature(
+            message,
+            certificate,
+            signature,
+            &self.provider.signature_verification_algorithms,
+        )
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.provider.signature_verification_algorithms.supported_schemes()
+    }
+}
