@@ -17,7 +17,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::Value;
 
-use self::bitcoin::{Bitcoin, Sha256d};
+use self::bitcoin::{Bitcoin, Scrypt, Sha256d};
 pub use self::options::SourceOptions;
 use self::target::Target;
 use crate::engine::{Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified};
@@ -31,12 +31,16 @@ pub enum Name {
     /// Bitcoin and its relatives
     #[value(alias = "sha256", alias = "sha-256d", alias = "bitcoin")]
     Sha256d,
+    /// Litecoin and its relatives
+    #[value(alias = "litecoin")]
+    Scrypt,
 }
 
 impl Name {
     pub async fn run<T: Task>(self, task: T) -> T::Output {
         match self {
             Self::Sha256d => task.run(Bitcoin(Sha256d)).await,
+            Self::Scrypt => task.run(Bitcoin(Scrypt)).await,
         }
     }
 }

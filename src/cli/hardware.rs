@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::value_parser;
 
+use super::input;
 use crate::cache::Cache;
 use crate::chains::{self, Algorithm};
 use crate::engine::{Device, Pace, Reporter};
@@ -42,6 +43,9 @@ pub struct Args {
     /// Fix the OpenCL work-group size [default: tuned]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     work_size: Option<u32>,
+    /// The most memory to use on each OpenCL device, such as 512M or 4G [default: three quarters]
+    #[arg(long, value_name = "SIZE", value_parser = input::size)]
+    gpu_mem: Option<u64>,
     /// Use the .cl files in this folder in place of the built-in ones of the same names
     #[arg(long, value_name = "DIR")]
     kernel_dir: Option<PathBuf>,
@@ -70,13 +74,16 @@ impl Args {
         if let Some(folder) = &self.kernel_dir {
             ensure!(folder.is_dir(), "--kernel-dir {} is not a folder", folder.display());
         }
+        let simd = self.simd.map_or(Ok(usual.simd), Simd::new)?;
+        let mut chosen = if self.devices.is_empty() {
+            gpus_or_cpu(reporter)
+        } else {
+            parse_list(&self.devices.join(",")).context("the device list is not valid")?
+        };
+        share_memory(&mut chosen, self.gpu_mem);
         Ok(Hardware {
-            simd: self.simd.map_or(Ok(usual.simd), Simd::new)?,
-            chosen: if self.devices.is_empty() {
-                gpus_or_cpu(reporter)
-            } else {
-                parse_list(&self.devices.join(",")).context("the device list is not valid")?
-            },
+            simd,
+            chosen,
             threads: self.threads.map_or(usual.threads, usize::from),
             launch_time: Duration::from_millis(self.launch_ms),
             launch_size: self.intensity.map(|intensity| 1 << intensity),
@@ -143,6 +150,20 @@ impl Hardware {
             }
         };
         self.chosen.iter().cloned().map(device).collect()
+    }
+}
+
+/// Divides each device's memory among the workers on it.
+fn share_memory(chosen: &mut [Choice], cap: Option<u64>) {
+    let index_of =
+        |choice: &Choice| if let Choice::OpenCl(index, _) = choice { Some(*index) } else { None };
+    let indexes: Vec<_> = chosen.iter().filter_map(index_of).collect();
+    for choice in chosen {
+        if let Choice::OpenCl(index, device) = choice {
+            let workers = indexes.iter().filter(|other| *other == index).count() as u64;
+            device.memory_budget =
+                cap.map_or(device.memory_budget, |cap| cap.min(device.memory)) / workers;
+        }
     }
 }
 

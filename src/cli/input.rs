@@ -87,6 +87,21 @@ pub fn seconds_or_zero(text: &str) -> Result<Duration> {
     if text.trim().parse() == Ok(0.0) { Ok(Duration::ZERO) } else { seconds(text) }
 }
 
+/// Bytes, from `512MiB`, `1.5 G` and the like. Every unit is a power of 1024.
+pub fn size(text: &str) -> Result<u64> {
+    let text = text.trim().to_lowercase();
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let power = ["k", "m", "g", "t"]
+        .iter()
+        .position(|&prefix| ["", "b", "ib"].iter().any(|end| unit == format!("{prefix}{end}")));
+    match (number.trim().parse::<f64>(), power) {
+        (Ok(number), Some(power)) if number > 0.0 => {
+            Ok((number * 1024_f64.powi(power as i32 + 1)) as u64)
+        }
+        _ => bail!("expected a size with its unit, such as 512M or 4GiB"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -110,6 +125,14 @@ mod tests {
         for text in ["", "0", "1d00ffff", &"f".repeat(65)] {
             assert!(target(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_size_needs_its_unit() {
+        assert_eq!(["1536M", "1.5 GiB", " 1.5gb"].map(|text| size(text).unwrap()), [3 << 29; 3]);
+        assert!(
+            ["4096", "4x", "-1G", "G", "0M", "1,5G", "1é"].iter().all(|text| size(text).is_err())
+        );
     }
 
     #[test]

@@ -18,6 +18,8 @@ pub struct Device {
     pub pci: Option<PciAddress>,
     pub compute_units: u32,
     pub memory: u64,
+    /// What one worker may allocate.
+    pub memory_budget: u64,
     pub largest_buffer: u64,
     pub largest_group: u32,
 }
@@ -114,7 +116,7 @@ pub fn discover() -> Result<Vec<Device>> {
 
 impl Device {
     fn describe(handle: opencl3::device::Device, platform: &Platform) -> opencl3::Result<Self> {
-        let extensions = handle.extensions()?;
+        let (extensions, memory) = (handle.extensions()?, handle.global_mem_size()?);
         // The maker's name is not enough: Mesa drives the same cards with another compiler.
         let vendor = if extensions.contains("cl_nv_compiler_options") {
             Vendor::Nvidia
@@ -131,7 +133,9 @@ impl Device {
             vendor,
             pci: PciAddress::of(&handle, &extensions),
             compute_units: handle.max_compute_units()?,
-            memory: handle.global_mem_size()?,
+            memory,
+            // The rest is for the driver and the desktop.
+            memory_budget: memory / 4 * 3,
             largest_buffer: handle.max_mem_alloc_size()?,
             largest_group: handle.max_work_group_size()?.try_into().unwrap_or(u32::MAX),
             handle,

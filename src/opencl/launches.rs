@@ -23,6 +23,8 @@ pub struct Launches {
 }
 
 pub struct Slot {
+    /// Below the depth. No two launches in flight have the same.
+    pub number: usize,
     pub queue: Queue,
     /// What the prelude's `report` writes to.
     pub results: Buffer<u32>,
@@ -30,11 +32,11 @@ pub struct Slot {
 
 impl Launches {
     pub fn new(compiler: &Compiler, depth: usize) -> Result<Self> {
-        let slot = |_| {
+        let slot = |number| {
             let (queue, mut results) =
-                (Queue::new(compiler)?, Buffer::new(compiler, 1 + MOST_RESULTS)?);
+                (Queue::new(compiler)?, compiler.allocator().buffer(1 + MOST_RESULTS)?);
             queue.write(&mut results, &[0; 1 + MOST_RESULTS])?;
-            Ok(Slot { queue, results })
+            Ok(Slot { number, queue, results })
         };
         let idle = (0..depth).map(slot).collect::<Result<_>>()?;
         Ok(Self { idle, busy: VecDeque::new(), last_wait: Duration::ZERO })

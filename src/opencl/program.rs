@@ -1,6 +1,7 @@
 //! Builds kernels for a device, from the cache where it can.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::{fmt, fs, io};
 
@@ -9,7 +10,7 @@ use opencl3::context::Context;
 use parking_lot::Mutex;
 
 use super::launches::MOST_RESULTS;
-use super::{Device, Kernel, Vendor};
+use super::{Allocator, Device, Kernel, Vendor};
 use crate::cache::{Cache, Entry};
 use crate::engine::Reporter;
 
@@ -76,7 +77,7 @@ impl fmt::Display for Variant {
 /// An algorithm's source, and a context on the device that it is compiled for.
 pub struct Compiler {
     pub device: Device,
-    pub(super) context: Context,
+    pub(super) context: Rc<Context>,
     pub(super) source: String,
     cache: Cache,
     reporter: Reporter,
@@ -109,11 +110,17 @@ impl Compiler {
         }
         Ok(Self {
             device: device.clone(),
-            context: Context::from_device(&device.handle).context("could not open the device")?,
+            context: Context::from_device(&device.handle)
+                .context("could not open the device")?
+                .into(),
             source,
             cache: options.cache.clone(),
             reporter: reporter.clone(),
         })
+    }
+
+    pub fn allocator(&self) -> Allocator {
+        Allocator { context: self.context.clone(), largest_buffer: self.device.largest_buffer }
     }
 
     pub fn build(&self, variant: &Variant) -> Result<Program> {

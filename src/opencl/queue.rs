@@ -2,6 +2,7 @@
 
 use std::marker::PhantomData;
 use std::ptr;
+use std::rc::Rc;
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
@@ -19,22 +20,23 @@ pub struct Buffer<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Pod> Buffer<T> {
-    pub fn new(compiler: &Compiler, length: usize) -> Result<Self> {
-        let (size, limit) = (length * size_of::<T>(), compiler.device.largest_buffer);
+/// Makes buffers on one device.
+pub struct Allocator {
+    pub(super) context: Rc<opencl3::context::Context>,
+    pub(super) largest_buffer: u64,
+}
+
+impl Allocator {
+    pub fn buffer<T: Pod>(&self, length: usize) -> Result<Buffer<T>> {
+        let (size, limit) = (length * size_of::<T>(), self.largest_buffer);
         // NVIDIA grants a larger buffer, and then fails when it is used.
         ensure!(size as u64 <= limit, "a buffer of {size} bytes is over the limit of {limit}");
         // SAFETY: no host memory is involved.
         let bytes = unsafe {
-            opencl3::memory::Buffer::create(
-                &compiler.context,
-                CL_MEM_READ_WRITE,
-                size,
-                ptr::null_mut(),
-            )
+            opencl3::memory::Buffer::create(&self.context, CL_MEM_READ_WRITE, size, ptr::null_mut())
         };
         let bytes = bytes.with_context(|| format!("could not allocate {size} bytes"))?;
-        Ok(Self { bytes, element: PhantomData })
+        Ok(Buffer { bytes, element: PhantomData })
     }
 }
 

@@ -88,8 +88,11 @@ struct Tuner<'a, D: Design> {
 impl<D: Design> Tuner<'_, D> {
     fn open(&self, options: &Options, reporter: &Reporter) -> Result<Tested<D::Job>> {
         let (compiler, knobs) = (&self.compiler, format!("{:?}", self.knobs));
+        // In whole GiB, since some drivers report a little more or less each time.
+        let budget = (compiler.device.memory_budget >> 30).to_string();
         let (model, vendor) = (compiler.device.model(), compiler.device.vendor.to_string());
-        let entry = options.cache.entry("tuning", &[&compiler.source, &knobs, &model, &vendor]);
+        let entry =
+            options.cache.entry("tuning", &[&compiler.source, &knobs, &model, &vendor, &budget]);
 
         let turn = options.tuning_turn.lock();
         let remembered = entry.load().and_then(|json| serde_json::from_slice(&json).ok());

@@ -17,12 +17,15 @@ pub trait Lanes:
     /// Reads the first `COUNT` words.
     fn from_array(words: [u32; MOST_LANES]) -> Self;
     /// Fills the first `COUNT` words.
-    #[cfg_attr(not(test), expect(dead_code))]
     fn to_array(self) -> [u32; MOST_LANES];
     fn shift_left(self, bits: u32) -> Self;
     fn shift_right(self, bits: u32) -> Self;
     /// A bit for each lane that is at most the same lane of `limit`, unsigned.
     fn at_most(self, limit: Self) -> u32;
+    /// Transposes four words from each lane's own place into four vectors.
+    fn gather(words_of: impl Fn(usize) -> [u32; 4]) -> [Self; 4];
+    /// The reverse of [`Self::gather`].
+    fn scatter(vectors: [Self; 4], put: impl FnMut(usize, [u32; 4]));
 
     #[inline(always)]
     fn from_fn(word: impl FnMut(usize) -> u32) -> Self {
@@ -87,7 +90,8 @@ macro_rules! vector {
             }
         }
     };
-    (@conversions $count:literal) => {
+    // `$low` and `$high` interleave the words of two vectors, within each group of four lanes.
+    (@conversions $count:literal, $low:ident, $high:ident) => {
         const COUNT: usize = $count;
 
         #[inline(always)]
@@ -105,6 +109,33 @@ macro_rules! vector {
         fn to_array(self) -> [u32; super::MOST_LANES] {
             bytemuck::must_cast([self.0; super::MOST_LANES / $count])
         }
+
+        #[inline(always)]
+        fn gather(words_of: impl Fn(usize) -> [u32; 4]) -> [Self; 4] {
+            let mut groups = [[[0; 4]; $count / 4]; 4];
+            for lane in 0..$count {
+                groups[lane % 4][lane / 4] = words_of(lane);
+            }
+            let [a, b, c, d] = vector!(@transpose bytemuck::must_cast(groups), $low, $high);
+            [Self(a), Self(b), Self(c), Self(d)]
+        }
+
+        #[inline(always)]
+        fn scatter([a, b, c, d]: [Self; 4], mut put: impl FnMut(usize, [u32; 4])) {
+            let groups: [[[u32; 4]; $count / 4]; 4] =
+                bytemuck::must_cast(vector!(@transpose [a.0, b.0, c.0, d.0], $low, $high));
+            for lane in 0..$count {
+                put(lane, groups[lane % 4][lane / 4]);
+            }
+        }
     };
+    (@transpose $registers:expr, $low:ident, $high:ident) => {{
+        let [a, b, c, d]: [_; 4] = $registers;
+        // SAFETY: the type is private, and used only once its instruction set is detected.
+        unsafe {
+            let [a, b, c, d] = [$low(a, c), $high(a, c), $low(b, d), $high(b, d)];
+            [$low(a, c), $high(a, c), $low(b, d), $high(b, d)]
+        }
+    }};
 }
 pub(super) use vector;

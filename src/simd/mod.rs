@@ -114,6 +114,18 @@ impl Simd {
     }
 }
 
+/// Asks for the cache line that `value` starts in, where Rust has a way to.
+#[inline(always)]
+pub fn prefetch<T>(value: &T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE, and a prefetch cannot fault.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(value).cast());
+    }
+    let _ = value;
+}
+
 /// The processor's name, where it tells.
 pub fn processor_name() -> String {
     #[cfg(target_arch = "x86_64")]
@@ -154,6 +166,16 @@ mod tests {
                     same(x.shift_right(bits), &|a, _| a >> bits);
                     same(x.rotate_right(bits), &|a, _| a.rotate_right(bits));
                 }
+                let words = |lane: usize| [a[lane], b[lane], !a[lane], !b[lane]];
+                let gathered = L::gather(words);
+                same(gathered[0], &|a, _| a);
+                same(gathered[3], &|_, b| !b);
+                let mut scattered = Vec::new();
+                L::scatter(gathered, |lane, words| scattered.push((lane, words)));
+                assert_eq!(
+                    scattered,
+                    Vec::from_iter((0..L::COUNT).map(|lane| (lane, words(lane))))
+                );
                 let mask = (0..L::COUNT).map(|i| u32::from(a[i] <= b[i]) << i).sum::<u32>();
                 assert_eq!(x.at_most(y), mask);
             }

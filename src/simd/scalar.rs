@@ -40,4 +40,14 @@ impl Lanes for Wrapping<u32> {
     fn at_most(self, limit: Self) -> u32 {
         u32::from(self <= limit)
     }
+
+    #[inline(always)]
+    fn gather(words_of: impl Fn(usize) -> [u32; 4]) -> [Self; 4] {
+        words_of(0).map(Self)
+    }
+
+    #[inline(always)]
+    fn scatter(vectors: [Self; 4], mut put: impl FnMut(usize, [u32; 4])) {
+        put(0, vectors.map(|word| word.0));
+    }
 }

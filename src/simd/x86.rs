@@ -32,7 +32,7 @@ fn count(bits: u32) -> __m128i {
 }
 
 impl Lanes for Sse2 {
-    vector!(@conversions 4);
+    vector!(@conversions 4, _mm_unpacklo_epi32, _mm_unpackhi_epi32);
 
     #[inline(always)]
     fn shift_left(self, bits: u32) -> Self {
@@ -59,7 +59,7 @@ impl Lanes for Sse2 {
 }
 
 impl Lanes for Avx2 {
-    vector!(@conversions 8);
+    vector!(@conversions 8, _mm256_unpacklo_epi32, _mm256_unpackhi_epi32);
 
     #[inline(always)]
     fn shift_left(self, bits: u32) -> Self {
@@ -84,7 +84,7 @@ impl Lanes for Avx2 {
 }
 
 impl Lanes for Avx512 {
-    vector!(@conversions 16);
+    vector!(@conversions 16, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32);
 
     #[inline(always)]
     fn shift_left(self, bits: u32) -> Self {

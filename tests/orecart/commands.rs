@@ -99,7 +99,7 @@ fn solve_finds_the_lowest_winner_at_every_edge() {
 
 /// Every real header verifies, and its nonce is found again.
 pub fn assert_real_headers(file: &str, device: &str) {
-    for case in vectors::list(file).into_iter().filter(|case| case["algo"] == "sha256d") {
+    for case in vectors::list(file) {
         let (algo, header, nonce) =
             (text(&case["algo"]), text(&case["header"]), case["nonce"].as_u64().unwrap());
         let hash = case.get("pow_hash").unwrap_or(&case["hash"]);

@@ -6,6 +6,7 @@ mod job;
 mod merkle;
 mod network;
 mod node;
+mod scrypt;
 mod sha256;
 mod sha256d;
 mod stratum;
@@ -18,6 +19,7 @@ use serde_json::json;
 
 pub use self::header::Header;
 use self::job::{Job, Rolling};
+pub use self::scrypt::Scrypt;
 pub use self::sha256d::Sha256d;
 use super::scan::NONCES;
 use super::target::{Scale, Target, to_hex};

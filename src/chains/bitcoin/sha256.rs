@@ -25,11 +25,18 @@ pub const K: [u32; 64] = [
 /// The word that follows a message.
 pub const PAD: u32 = 0x8000_0000;
 
-/// The state after a header's first 64 bytes, and the three words that precede its nonce.
+fn words<const N: usize>(bytes: &[u8]) -> [u32; N] {
+    std::array::from_fn(|i| u32::from_be_bytes(bytes.as_chunks().0[i]))
+}
+
+pub fn first_block(header: &[u8; 80]) -> [u32; 16] {
+    words(header)
+}
+
+/// The state after a header's first block, and the three words that precede its nonce.
 pub fn midstate(header: &[u8; 80]) -> ([u32; 8], [u32; 3]) {
-    let words: [u32; 20] = bytemuck::must_cast::<_, [[u8; 4]; 20]>(*header).map(u32::from_be_bytes);
-    let block = std::array::from_fn(|i| Wrapping(words[i]));
-    (compress(IV.map(Wrapping), block).map(|word| word.0), [words[16], words[17], words[18]])
+    let state = compress(IV.map(Wrapping), first_block(header).map(Wrapping));
+    (state.map(|word| word.0), words(&header[64..]))
 }
 
 #[inline(always)]

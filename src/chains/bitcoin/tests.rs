@@ -153,9 +153,16 @@ fn vectors_of_a_ckpool_session() {
 #[test]
 #[ignore = "needs ORECART_VECTORS"]
 fn vectors_of_a_foundation_stratum_session() {
-    for (share, _, verdict) in
-        replay(Sha256d, &vectors::load("bitcoin/stratum-transcript-scrypt.json"))
+    for (share, score, verdict) in
+        replay(Scrypt, &vectors::load("bitcoin/stratum-transcript-scrypt.json"))
     {
+        assert_eq!(hex::encode(score.hash), share["pow_hash"]);
+        assert_eq!(score.wins, share["accepted"]);
+        if score.wins {
+            assert_eq!(score.block.unwrap(), share["block_hash"]);
+        } else {
+            assert_close(score.difficulty, &json!(0.000023805697198059224));
+        }
         assert_eq!(verdict == Verdict::Accepted, share["accepted"]);
     }
 }
