@@ -18,13 +18,23 @@ need_packages() {
 
 # Takes NAME==VERSION requirements, and puts their environment first on PATH.
 need_python_packages() {
-    need_packages python3-venv
-    [ -x "$tools/python/bin/pip" ] || python3 -m venv "$tools/python"
+    need_packages python3-venv || return
+    [ -x "$tools/python/bin/pip" ] || python3 -m venv "$tools/python" || return
     export PATH="$tools/python/bin:$PATH"
     local requirement
     for requirement in "$@"; do
-        pip freeze | tr _ - | grep -qixF "$requirement" && continue
+        pip freeze | tr _ - | grep -ixF "$requirement" >/dev/null && continue
         echo "Installing into $tools/python: $requirement"
-        pip install -q --disable-pip-version-check "$requirement"
+        pip install -q --disable-pip-version-check "$requirement" || return
     done
+}
+
+# Takes one NAME@VERSION, and lets Node.js find it. Install scripts are not run.
+need_node_package() {
+    command -v npm >/dev/null || need_packages nodejs npm || return
+    export NODE_PATH="$tools/node/node_modules"
+    mkdir -p "$tools/node"
+    npm ls --prefix "$tools/node" "$1" >/dev/null 2>&1 && return
+    echo "Installing into $tools/node: $1"
+    npm install --prefix "$tools/node" --ignore-scripts --no-audit --no-fund --loglevel=error --save-exact "$1"
 }

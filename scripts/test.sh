@@ -8,9 +8,29 @@ cd "$(dirname "$0")/.."
 need_packages build-essential ocl-icd-libopencl1 pocl-opencl-icd oclgrind
 
 skipped=()
+
+# Leaves out the tests whose names hold $1, for the reason in $2. In CI everything must run.
+leave_out() {
+    if [ -n "${CI:-}" ]; then
+        echo "Cannot run the $1 tests: $2" >&2
+        exit 1
+    fi
+    echo "Leaving out the $1 tests: $2"
+    skipped+=(--skip "$1")
+}
+
+need_packages litecoind || leave_out litecoind_ "this system has no litecoind package."
+need_python_packages py-bitcoinkernel==0.1.0a5 || leave_out bitcoinkernel_ "py-bitcoinkernel did not install."
+need_node_package foundation-stratum@0.0.42 || leave_out foundation_stratum "the pool server did not install."
+
+# These two depend on the machine rather than on anything that could be installed.
 if [ -z "${ORECART_VECTORS:-}" ]; then
-    echo "ORECART_VECTORS is not set: leaving out the tests that read known answers from that folder."
+    echo "Leaving out the vectors_ tests: ORECART_VECTORS does not name a folder of known answers."
     skipped+=(--skip vectors_)
+fi
+if ! grep -qs '^0*1 ' /proc/net/if_inet6; then
+    echo "Leaving out the ipv6_ tests: loopback has no IPv6 address."
+    skipped+=(--skip ipv6_)
 fi
 
 cargo test --locked --no-fail-fast -- --include-ignored "${skipped[@]}" "$@"

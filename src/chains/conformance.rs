@@ -18,7 +18,8 @@ fn leases(row: Index, rng: &mut fastrand::Rng) -> Vec<Lease> {
         Lease { start: row - 1, count: 1 },
     ];
     let start = |rng: &mut fastrand::Rng| rng.u128(1..9) * row + rng.u128(..row - 200);
-    leases.extend((0..3).map(|_| Lease { start: start(rng), count: rng.u64(1..200) }));
+    leases.push(Lease { start: start(rng), count: 199 });
+    leases.extend((0..2).map(|_| Lease { start: start(rng), count: rng.u64(1..200) }));
     leases
 }
 
@@ -144,4 +145,20 @@ async fn opencl_falls_back_to_the_portable_kernel_with_a_warning() {
     assert!(tested.method.starts_with("portable kernel"), "{}", tested.method);
     let warned = |event| matches!(event, Event::Warning { text } if text.contains("portable"));
     assert!(received.try_iter().any(warned));
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_scrypt_splits_its_scratch_at_the_allocation_limit() {
+    let (algorithm, cache) = (super::Bitcoin(super::Scrypt), tempfile::tempdir().unwrap());
+    // Room for 64 hashes, so that the longer leases reach the fourth piece.
+    let device = opencl::Device { largest_buffer: 8 << 20, is_gpu: false, ..first_device() };
+    let design = algorithm.opencl();
+    let compiler =
+        Compiler::new(&device, design.files(), &options(&cache), &Reporter::new(drop)).unwrap();
+    let defines = design.knobs(&device).iter().map(|knob| (knob.name, knob.values[0])).collect();
+    let mut searcher =
+        design.searcher(&compiler, &Variant { vendor: device.vendor, defines }).unwrap();
+    assert_eq!(searcher.shape().largest, 256);
+    assert_agrees(algorithm, &mut *searcher, "split scratch");
 }

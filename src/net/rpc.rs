@@ -20,6 +20,7 @@ const LARGEST_REPLY: usize = 32 << 20;
 /// A long poll is renewed after this, in case its connection has died unnoticed.
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
 const UNKNOWN_METHOD: i64 = -32601;
+const WANTS_LOGIN: &str = "the server wants a login (-u and -p, or --cookie)";
 
 pub struct Rpc {
     client: Client,
@@ -134,7 +135,11 @@ impl Rpc {
         params: Value,
         timeout: Duration,
     ) -> Result<Reply<T>> {
-        let login = self.login()?;
+        // A missing cookie matters only if the server is up and wants one.
+        let (login, cookie_fault) = match self.login() {
+            Ok(login) => (login, None),
+            Err(fault) => (Login::default(), Some(fault)),
+        };
         let body =
             json!({ "jsonrpc": "1.0", "id": 1, "method": method, "params": params }).to_string();
         self.dump.record(Direction::Sent, body.as_bytes(), &login);
@@ -150,6 +155,10 @@ impl Rpc {
         let (response, body) =
             tokio::time::timeout(timeout, exchange).await.context("no answer in time")??;
         self.dump.record(Direction::Received, &body, &login);
+        if let Some(fault) = cookie_fault.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
+        {
+            return Err(fault.context(WANTS_LOGIN));
+        }
         let result = read_result(response.status(), &body, &login)?;
         Ok(Reply { result, headers: response.headers().clone() })
     }
@@ -212,7 +221,7 @@ fn read_result<T: DeserializeOwned>(status: StatusCode, body: &[u8], login: &Log
         login.quote(&String::from_utf8_lossy(body)).trim().chars().take(200).collect();
     Err(match status {
         StatusCode::UNAUTHORIZED if login.user.is_none() => {
-            anyhow!("the server wants a login; add -u and -p, or --cookie")
+            anyhow!(WANTS_LOGIN)
         }
         StatusCode::UNAUTHORIZED => {
             anyhow!("the server refused the login (HTTP 401); check the user and password")

@@ -54,13 +54,15 @@ impl Variant {
         self.defines.iter().find(|(name, _)| *name == knob).map_or(0, |&(_, value)| value)
     }
 
-    fn build_options(&self) -> String {
+    /// Knobs that `source` never names are for the host, and do not call for another build.
+    fn build_options(&self, source: &str) -> String {
         let vendor = match self.vendor {
             Vendor::Nvidia => " -D VENDOR_NVIDIA",
             Vendor::Amd => " -D VENDOR_AMD",
             Vendor::Portable => "",
         };
-        let knobs = self.defines.iter().map(|(name, value)| format!(" -D {name}={value}"));
+        let knobs = self.defines.iter().filter(|(name, _)| source.contains(name));
+        let knobs = knobs.map(|(name, value)| format!(" -D {name}={value}"));
         format!("-cl-std=CL1.2 -D MOST_RESULTS={MOST_RESULTS}{vendor}{}", String::from_iter(knobs))
     }
 }
@@ -124,7 +126,7 @@ impl Compiler {
     }
 
     pub fn build(&self, variant: &Variant) -> Result<Program> {
-        let options = variant.build_options();
+        let options = variant.build_options(&self.source);
         let entry = self.cache.entry("programs", &[&self.source, &options, &self.device.model()]);
         let cached = entry.load().and_then(|binary| {
             opencl3::program::Program::create_and_build_from_binary(

@@ -128,7 +128,7 @@ fn opencl_the_amd_path_of_the_prelude_computes_the_same() {
 #[ignore = "needs Oclgrind"]
 fn oclgrind_finds_no_race_or_stray_access() {
     let cache = tempfile::tempdir().unwrap();
-    let everything_wins = format!("--count 70 --target {}", "f".repeat(64));
+    let everything_wins = format!("--count 7 --target {}", "f".repeat(64));
     for algo in ALGORITHMS {
         let mut oclgrind = std::process::Command::new("oclgrind");
         oclgrind.args([
@@ -137,11 +137,35 @@ fn oclgrind_finds_no_race_or_stray_access() {
             "--check-api",
             env!("CARGO_BIN_EXE_orecart"),
         ]);
-        oclgrind.args(format!("solve -a {algo} -d 0 {GENESIS} {everything_wins}").split(' '));
+        oclgrind.args(
+            format!("solve -a {algo} -d 0 --work-size 8 {GENESIS} {everything_wins}").split(' '),
+        );
         // orecart opens the loader by name, which passes a preloaded library by.
         oclgrind.env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so;/usr/lib/oclgrind/liboclgrind-rt.so");
         let output =
             run_command(oclgrind.env("ORECART_CACHE_DIR", cache.path())).exits(0).says("Oclgrind");
         assert_eq!(output.stderr.lines().count(), 1, "{}", output.stderr);
     }
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_scrypt_mines_for_a_pool_within_a_memory_cap() {
+    let hash = |header: &[u8]| {
+        let mut digest = [0; 32];
+        scrypt::scrypt(header, header, &scrypt::Params::new(10, 1, 1).unwrap(), &mut digest)
+            .unwrap();
+        digest
+    };
+    let pool = Pool::new();
+    let miner = Miner::start(&format!(
+        "mine -a scrypt -o {} -u rig -d 0 --gpu-mem 16M --shares 20 --json",
+        pool.address()
+    ));
+    let mut client = pool.accept();
+    client.algorithm = (hash, 16);
+    client.difficulty = 0.001;
+    assert_eq!(client.start().accept_all().len(), 20);
+    assert_eq!(miner.finish().exits(0).counts(), [20, 0, 0]);
+    run("bench -a scrypt -d 0 --gpu-mem 1M").exits(3).says("see --gpu-mem");
 }

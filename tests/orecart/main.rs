@@ -2,8 +2,13 @@
 //! named for what they need; scripts/test.sh runs them all.
 
 mod commands;
+mod counterparts;
+mod getwork;
 mod kernels;
+mod outages;
 mod pools;
+mod solo;
 mod support;
+mod transports;
 #[path = "../../src/vectors.rs"]
 mod vectors;

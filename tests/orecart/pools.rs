@@ -74,7 +74,7 @@ fn a_failed_handshake_is_explained_and_tried_again() {
     let miner = mine(&pool, "--shares 1");
     for result in [json!([]), json!(null), json!([[], "08000002", 65000])] {
         let mut client = pool.accept();
-        let subscribe = client.expect("mining.subscribe");
+        let subscribe = client.expect("mining.subscribe").unwrap();
         client.reply(&subscribe, result);
         assert_eq!(client.read(), None);
     }

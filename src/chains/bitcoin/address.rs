@@ -45,7 +45,7 @@ impl Address {
                 ensure!(is_intact, "its checksum is wrong; look for a mistyped character");
                 Ok(Self::Base58 { prefix, hash })
             }
-            _ if text.len() > 35 => Err(anyhow!("it is mistyped: {}", segwit_fault.root_cause())),
+            _ if text.len() > 35 => Err(anyhow!("it is mistyped: {segwit_fault:#}")),
             Ok(Err(_)) => bail!("it has the wrong length"),
             Err(fault) => bail!("it is mistyped: {fault}"),
         }

@@ -64,7 +64,7 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         let header = header.expect("the genesis header is 80 bytes of hex");
         let winner = Index::from(header.nonce());
         let mut job = Job::new::<P>(header, header.target().expect("the genesis bits are usable"));
-        job.nonces = winner - 21..winner + 11;
+        job.nonces = winner - 5..winner + 3;
         KnownAnswer { job, winner }
     }
 

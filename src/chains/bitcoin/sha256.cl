@@ -43,9 +43,9 @@ INLINE void sha256_round(uint *s, uint input, uint one)
     s[4] = new_e;
 }
 
-// The compression function, as a loop: small code, for where it is not the bottleneck.
-// `w` holds the block, and is used up.
-INLINE void sha256_compress(uint *state, uint *w, uint one)
+// The compression function, as a loop and out of line: small code that builds quickly, for where it
+// is not the bottleneck. `w` holds the block, and is used up.
+__attribute__((noinline)) void sha256_compress(uint *state, uint *w, uint one)
 {
     uint s[8];
     UNROLLED for (int i = 0; i < 8; i++)

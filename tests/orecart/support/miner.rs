@@ -15,6 +15,9 @@ pub fn command(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_orecart"));
     command.args(arguments.split(' ').filter(|argument| !argument.is_empty()));
     command.env("ORECART_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
+    // A block left by one test would be sent to the next test's node.
+    let blocks = format!("{}/blocks/{:x}", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..));
+    command.env("ORECART_BLOCK_DIR", blocks).env_remove("ORECART_PASS");
     command
 }
 
@@ -131,6 +134,11 @@ impl Miner {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
         let line = status.lines().find(|line| line.starts_with(name)).unwrap();
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn descriptors(&self) -> u64 {
+        std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count() as u64
     }
 
     #[cfg(unix)]

@@ -1,4 +1,7 @@
+pub mod http;
+pub mod litecoin;
 pub mod miner;
+pub mod node;
 pub mod pool;
 
 use std::time::{Duration, Instant};
@@ -11,7 +14,7 @@ pub const GENESIS_HASH: &str = "000000000019d6689c085ae165831e934ff763ae46a2a6c1
 pub const GENESIS_NONCE: u32 = 2_083_236_893;
 
 /// Only ends a test that has already failed; nothing here is timed.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn sha256d(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(Sha256::digest(bytes)).into()
@@ -29,4 +32,20 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
         assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// Killed when dropped.
+pub struct Process(pub std::process::Child);
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = (self.0.kill(), self.0.wait());
+    }
+}
+
+/// For a program that cannot be asked to pick its own. It is below the range that the system hands
+/// out, so no other test takes it in the meantime.
+pub fn free_port() -> u16 {
+    let ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
+    ports.take(1000).find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }

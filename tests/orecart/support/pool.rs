@@ -37,20 +37,24 @@ impl Pool {
     }
 
     pub fn was_called(&self) -> bool {
-        self.0.accept().is_ok()
+        self.try_accept().is_some()
+    }
+
+    pub fn try_accept(&self) -> Option<TcpStream> {
+        let (socket, _) = self.0.accept().ok()?;
+        socket.set_nonblocking(false).unwrap();
+        socket.set_nodelay(true).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        Some(socket)
     }
 
     pub fn accept_socket(&self) -> TcpStream {
         let mut socket = None;
         wait_until("the miner connects", || {
-            socket = self.0.accept().ok();
+            socket = self.try_accept();
             socket.is_some()
         });
-        let socket = socket.unwrap().0;
-        socket.set_nonblocking(false).unwrap();
-        socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket
+        socket.unwrap()
     }
 
     pub fn accept(&self) -> Client {
@@ -60,8 +64,8 @@ impl Pool {
 
 type Hash = fn(&[u8]) -> [u8; 32];
 
-pub trait Socket: Read + Write {}
-impl<S: Read + Write> Socket for S {}
+pub trait Socket: Read + Write + Send {}
+impl<S: Read + Write + Send> Socket for S {}
 
 /// The pool's end of one connection.
 pub struct Client {
@@ -135,12 +139,11 @@ impl Client {
     }
 
     /// Reads up to the next request of this method, granting version rolling on the way.
-    pub fn expect(&mut self, method: &str) -> Value {
+    pub fn expect(&mut self, method: &str) -> Option<Value> {
         loop {
-            let request =
-                self.read().unwrap_or_else(|| panic!("the miner hung up before {method}"));
+            let request = self.read()?;
             if request["method"] == method {
-                return request;
+                return Some(request);
             }
             if request["method"] == "mining.configure" && self.rolls_version {
                 let mask = format!("{MASK:08x}");
@@ -152,13 +155,24 @@ impl Client {
         }
     }
 
+    fn try_log_in(&mut self) -> Option<Value> {
+        let subscribe = self.expect("mining.subscribe")?;
+        self.reply(&subscribe, json!([[], hex::encode(&self.extranonce.0), self.extranonce.1]));
+        let authorize = self.expect("mining.authorize")?;
+        self.reply(&authorize, json!(true));
+        Some(authorize["params"].clone())
+    }
+
     /// Returns the user and password.
     pub fn log_in(&mut self) -> Value {
-        let subscribe = self.expect("mining.subscribe");
-        self.reply(&subscribe, json!([[], hex::encode(&self.extranonce.0), self.extranonce.1]));
-        let authorize = self.expect("mining.authorize");
-        self.reply(&authorize, json!(true));
-        authorize["params"].clone()
+        self.try_log_in().expect("the miner hung up")
+    }
+
+    /// Goes as far as an accepted share, unless the miner hangs up first.
+    pub fn try_to_mine(mut self) -> Option<Self> {
+        self.try_log_in()?;
+        self.job("first", true);
+        self.accept_share().map(|_| self)
     }
 
     /// The two lines that announce a job at the current difficulty.

@@ -18,24 +18,22 @@ INLINE void copy_state(uint *to, const uint *from)
 }
 
 // The password is longer than a block, so the key is its hash.
-INLINE Hmac hmac_start(const Head *head, uint nonce, uint one)
+INLINE void hmac_start(Hmac *hmac, const Head *head, uint nonce, uint one)
 {
     uint key[8];
     uint tail[16] = { head->words[16], head->words[17], head->words[18], nonce, SHA256_PAD, [15] = 640 };
     copy_state(key, head->midstate);
     sha256_compress(key, tail, one);
 
-    Hmac hmac;
     uint inner_pad[16], outer_pad[16];
     UNROLLED for (int i = 0; i < 16; i++) {
         inner_pad[i] = (i < 8 ? key[i % 8] : 0) ^ 0x36363636;
         outer_pad[i] = (i < 8 ? key[i % 8] : 0) ^ 0x5c5c5c5c;
     }
     UNROLLED for (int i = 0; i < 8; i++)
-        hmac.inner[i] = hmac.outer[i] = SHA256_IV[i];
-    sha256_compress(hmac.inner, inner_pad, one);
-    sha256_compress(hmac.outer, outer_pad, one);
-    return hmac;
+        hmac->inner[i] = hmac->outer[i] = SHA256_IV[i];
+    sha256_compress(hmac->inner, inner_pad, one);
+    sha256_compress(hmac->outer, outer_pad, one);
 }
 
 // Turns the inner digest into the HMAC.
@@ -50,7 +48,8 @@ INLINE void hmac_finish(const Hmac *hmac, uint *digest, uint one)
 // Stretches the header to the 32 words that are mixed.
 INLINE void pbkdf2_expand(uint *x, const Head *head, uint nonce, uint one)
 {
-    Hmac hmac = hmac_start(head, nonce, one);
+    Hmac hmac;
+    hmac_start(&hmac, head, nonce, one);
     uint block[16];
     UNROLLED for (int i = 0; i < 16; i++)
         block[i] = head->words[i];
@@ -71,7 +70,8 @@ INLINE void pbkdf2_expand(uint *x, const Head *head, uint nonce, uint one)
 // held through the mixing.
 INLINE uint pbkdf2_top_word(const uint *x, const Head *head, uint nonce, uint one)
 {
-    Hmac hmac = hmac_start(head, nonce, one);
+    Hmac hmac;
+    hmac_start(&hmac, head, nonce, one);
     UNROLLED for (int part = 0; part < 2; part++) {
         uint block[16];
         UNROLLED for (int i = 0; i < 16; i++)

@@ -1,0 +1,206 @@
+//! TLS, proxies and IPv6.
+
+use std::io::{Read, Write, copy};
+use std::net::TcpStream;
+use std::sync::Arc;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::support::miner::{Miner, command, run};
+use crate::support::node::{ADDRESS, Chain};
+use crate::support::pool::{Client, Pool};
+
+/// A server's certificate for `localhost`, and the PEM of the authority that signed it.
+struct Identity {
+    config: Arc<ServerConfig>,
+    fingerprint: String,
+    authority: tempfile::NamedTempFile,
+}
+
+impl Identity {
+    fn new(is_self_signed: bool) -> Self {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
+        let authority =
+            CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let (key, params) =
+            (KeyPair::generate().unwrap(), CertificateParams::new(["localhost".into()]).unwrap());
+        let own = if is_self_signed {
+            params.self_signed(&key)
+        } else {
+            params.signed_by(&key, &authority)
+        }
+        .unwrap();
+
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let pem = if is_self_signed { own.pem() } else { authority.pem() };
+        std::fs::write(&file, pem.replace('\n', "\r\n")).unwrap();
+        let config = ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+        let config = config
+            .with_single_cert(vec![own.der().clone()], key.serialize_der().try_into().unwrap());
+        Self {
+            config: config.unwrap().into(),
+            fingerprint: hex::encode(Sha256::digest(own.der())),
+            authority: file,
+        }
+    }
+
+    fn accept(&self, socket: TcpStream) -> StreamOwned<ServerConnection, TcpStream> {
+        StreamOwned::new(ServerConnection::new(self.config.clone()).unwrap(), socket)
+    }
+}
+
+fn mine(url: &str, options: &str) -> std::process::Command {
+    command(&format!("mine -o {url} -u rig -p hunter2 -d cpu -t 1 --shares 1 {options}"))
+}
+
+#[test]
+fn an_untrusted_certificate_is_refused_before_the_login_with_its_fingerprint() {
+    let (identity, other) = (Identity::new(false), Identity::new(true));
+    let (wrong_pin, file) =
+        (format!("--tls-fingerprint {}", other.fingerprint), identity.authority.path().display());
+    for (url, options) in [
+        ("stratum+ssl://localhost", String::new()),
+        ("https://localhost", String::new()),
+        ("stratum+ssl://localhost", wrong_pin.clone()),
+        ("https://localhost", wrong_pin),
+        ("stratum+ssl://localhost", format!("--tls-cert {}", other.authority.path().display())),
+        // The right authority, and the wrong name.
+        ("stratum+ssl://127.0.0.1", format!("--tls-cert {file}")),
+    ] {
+        let pool = Pool::new();
+        let miner = Miner::spawn(&mut mine(&format!("{url}:{}", pool.port()), &options));
+        assert!(identity.accept(pool.accept_socket()).read(&mut [0]).is_err(), "{url} {options}");
+        miner.wait_for(&format!("--tls-fingerprint {}", identity.fingerprint));
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_certificate_is_trusted_by_pin_by_file_or_by_the_system() {
+    let (signed, self_signed) = (Identity::new(false), Identity::new(true));
+    let pairs =
+        Vec::from_iter((0..32).map(|i| self_signed.fingerprint[2 * i..][..2].to_uppercase()));
+    let file = |identity: &Identity| format!("--tls-cert {}", identity.authority.path().display());
+    for (identity, scheme, options) in [
+        (&self_signed, "stratum+ssl", format!("--tls-fingerprint Fingerprint={}", pairs.join(":"))),
+        (&self_signed, "stratum+tls", file(&self_signed)),
+        (&signed, "stratum+ssl", file(&signed)),
+        (&signed, "stratum+ssl", String::new()),
+    ] {
+        let pool = Pool::new();
+        let mut command = mine(&format!("{scheme}://localhost:{}", pool.port()), &options);
+        if options.is_empty() {
+            command.env("SSL_CERT_FILE", signed.authority.path());
+        }
+        let miner = Miner::spawn(&mut command);
+        assert_eq!(
+            Client::new(identity.accept(pool.accept_socket())).start().accept_all().len(),
+            1
+        );
+        miner.finish().exits(0);
+    }
+}
+
+#[test]
+fn a_redirect_keeps_tls_and_the_pin() {
+    let (identity, impostor) = (Identity::new(true), Identity::new(true));
+    let (pool, other) = (Pool::new(), Pool::new());
+    let pin = format!("--tls-fingerprint {}", identity.fingerprint);
+    let miner = Miner::spawn(&mut mine(&format!("stratum+ssl://{}", pool.address()), &pin));
+    let mut client = Client::new(identity.accept(pool.accept_socket()));
+    client.log_in();
+    client.call("client.reconnect", json!(["127.0.0.1", other.port()]));
+    assert!(impostor.accept(other.accept_socket()).read(&mut [0]).is_err());
+    miner.wait_for(&impostor.fingerprint);
+}
+
+/// Does a SOCKS5 proxy's side of the handshake, and returns the login and the name that it was given.
+fn socks_handshake(socket: &mut TcpStream) -> [String; 3] {
+    let field = |socket: &mut TcpStream, skip: usize| {
+        let mut head = vec![0; skip + 1];
+        socket.read_exact(&mut head).unwrap();
+        let mut bytes = vec![0; head[skip].into()];
+        socket.read_exact(&mut bytes).unwrap();
+        String::from_utf8_lossy(&bytes).into_owned()
+    };
+    assert!(field(socket, 1).contains('\u{2}'));
+    socket.write_all(&[5, 2]).unwrap();
+    let (user, password) = (field(socket, 1), field(socket, 0));
+    socket.write_all(&[1, 0]).unwrap();
+    let host = field(socket, 4);
+    socket.read_exact(&mut [0; 2]).unwrap();
+    socket.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).unwrap();
+    [user, password, host]
+}
+
+#[test]
+fn socks5_is_given_the_name_and_carries_pools_and_redirects() {
+    let proxy = Pool::new();
+    let options = format!("--proxy socks5://me:se%40cret@{} --protocol-dump", proxy.address());
+    let miner = Miner::spawn(&mut mine("localhost:1", &options));
+    let tunnel = || {
+        let mut socket = proxy.accept_socket();
+        assert_eq!(socks_handshake(&mut socket), ["me", "se@cret", "localhost"]);
+        Client::new(socket)
+    };
+    let mut client = tunnel();
+    client.log_in();
+    client.call("client.reconnect", json!(["localhost", 2]));
+    tunnel().start().accept_all();
+    miner.finish().exits(0).says(r#"["rig","***"]"#).never_says("hunter2").never_says("cret");
+}
+
+#[test]
+fn node_rpc_goes_through_either_kind_of_proxy() {
+    let node = Chain::new(json!({})).serve();
+    let solo = format!("mine -o http://localhost:1 --coinbase-addr {ADDRESS} -d cpu --blocks 1");
+    run(&format!("{solo} --proxy http://me:secret@{}", node.address())).exits(0);
+    let call = &node.calls("submitblock")[0];
+    assert_eq!(
+        (&*call.path, call.header("Proxy-Authorization")),
+        ("http://localhost:1/", Some("Basic bWU6c2VjcmV0"))
+    );
+
+    let (proxy, behind) = (Pool::new(), node.address());
+    let miner = Miner::start(&format!("{solo} --proxy socks5://me:secret@{}", proxy.address()));
+    while node.calls("submitblock").len() < 2 {
+        let Some(mut near) = proxy.try_accept() else { continue };
+        assert_eq!(socks_handshake(&mut near)[2], "localhost");
+        let far = TcpStream::connect(&behind).unwrap();
+        for (mut from, mut to) in
+            [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
+        {
+            std::thread::spawn(move || copy(&mut from, &mut to));
+        }
+    }
+    miner.finish().exits(0);
+}
+
+#[test]
+fn a_proxy_that_cannot_be_used_is_refused_rather_than_bypassed() {
+    for (proxy, cause) in
+        [("http://127.0.0.1:1", "use socks5://"), ("me:secret@127.0.0.1:1", "write socks5://")]
+    {
+        run(&format!("mine -o 127.0.0.1:1 -u rig --proxy {proxy}"))
+            .exits(2)
+            .says(cause)
+            .never_says("secret");
+    }
+}
+
+#[test]
+#[ignore = "needs IPv6 on loopback"]
+fn ipv6_addresses_work() {
+    let pool = Pool::at("[::1]:0");
+    let miner = Miner::spawn(&mut mine(&format!("stratum+tcp://{}#xnsub", pool.address()), ""));
+    pool.accept().start().accept_all();
+    miner.finish().exits(0).says("[::1]");
+}
