@@ -1,7 +1,5 @@
 //! Holds every searcher of every algorithm in the registry to the plain check.
 
-use clap::ValueEnum;
-
 use super::{Algorithm, Name, Task, open_opencl};
 use crate::cache::Cache;
 use crate::engine::{Event, Harvest, Index, Job, Lease, Reporter, Searcher, Verified};
@@ -24,8 +22,11 @@ fn leases(row: Index, rng: &mut fastrand::Rng) -> Vec<Lease> {
 }
 
 fn assert_agrees<A: Algorithm>(algorithm: A, searcher: &mut dyn Searcher<A::Job>, what: &str) {
-    let mut rng = fastrand::Rng::with_seed(7);
-    let job = std::sync::Arc::new(algorithm.practice_job([0x5a; 32], 1e30));
+    assert_agrees_on(algorithm.practice_job([0x5a; 32], 1e30), searcher, what);
+}
+
+pub fn assert_agrees_on<J: Job>(job: J, searcher: &mut dyn Searcher<J>, what: &str) {
+    let (job, mut rng) = (std::sync::Arc::new(job), fastrand::Rng::with_seed(7));
     searcher.prepare(&job, &|| false).unwrap();
     for lease in leases(job.space().row, &mut rng) {
         let mut search = |bar| {
@@ -36,7 +37,7 @@ fn assert_agrees<A: Algorithm>(algorithm: A, searcher: &mut dyn Searcher<A::Job>
             proofs.sort_unstable();
             proofs
         };
-        let indexes = |proofs: &[_]| proofs.iter().map(A::Job::index_of).collect::<Vec<_>>();
+        let indexes = |proofs: &[_]| proofs.iter().map(J::index_of).collect::<Vec<_>>();
         let all = search(job.bar(1.0));
         assert_eq!(indexes(&all), Vec::from_iter(lease.start..lease.end()), "{what}");
 
@@ -57,7 +58,7 @@ fn assert_agrees<A: Algorithm>(algorithm: A, searcher: &mut dyn Searcher<A::Job>
 }
 
 async fn for_each_algorithm(task: impl Task<Output = ()> + Copy) {
-    for name in Name::value_variants() {
+    for name in Name::distinct() {
         name.run(task).await;
     }
 }
@@ -82,11 +83,11 @@ async fn every_simd_level_agrees_with_the_plain_check() {
     for_each_algorithm(EverySimdLevel).await;
 }
 
-fn first_device() -> opencl::Device {
+pub fn first_device() -> opencl::Device {
     opencl::discover().unwrap().remove(0)
 }
 
-fn options(cache: &tempfile::TempDir) -> opencl::Options {
+pub fn options(cache: &tempfile::TempDir) -> opencl::Options {
     opencl::Options { tune: false, ..opencl::Options::new(Cache::at(cache.path())) }
 }
 

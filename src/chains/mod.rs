@@ -4,9 +4,11 @@ pub mod bitcoin;
 mod block_store;
 #[cfg(test)]
 mod conformance;
+mod decred;
 mod options;
 mod outbox;
 pub mod practice;
+mod report;
 mod scan;
 mod solo;
 pub mod target;
@@ -15,10 +17,11 @@ use std::ops::Range;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use serde_json::Value;
 
 use self::bitcoin::{Bitcoin, Scrypt, Sha256d};
+use self::decred::{Decred, Hash};
 pub use self::options::SourceOptions;
+pub use self::report::Report;
 use self::target::Target;
 use crate::engine::{Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified};
 use crate::net::{Server, Source};
@@ -34,13 +37,27 @@ pub enum Name {
     /// Litecoin and its relatives
     #[value(alias = "litecoin")]
     Scrypt,
+    /// Decred, with the hash that the work calls for
+    Decred,
+    /// Decred since DCP-0011
+    DecredBlake3,
+    /// Decred before it
+    DecredBlake256,
 }
 
 impl Name {
+    /// Leaves out a name that only chooses among others.
+    pub fn distinct() -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied().filter(|&name| name != Self::Decred)
+    }
+
     pub async fn run<T: Task>(self, task: T) -> T::Output {
         match self {
             Self::Sha256d => task.run(Bitcoin(Sha256d)).await,
             Self::Scrypt => task.run(Bitcoin(Scrypt)).await,
+            Self::Decred => task.run(Decred(None)).await,
+            Self::DecredBlake3 => task.run(Decred(Some(Hash::Blake3))).await,
+            Self::DecredBlake256 => task.run(Decred(Some(Hash::Blake256))).await,
         }
     }
 }
@@ -52,9 +69,6 @@ pub trait Task {
     async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output;
 }
 
-/// Named results, printed as text or as a JSON object. The names are a public interface.
-pub type Report = Vec<(&'static str, Value)>;
-
 pub type Sources<J> = Vec<Box<dyn Source<J>>>;
 
 /// Everything that the commands need from an algorithm.
@@ -63,7 +77,8 @@ pub trait Algorithm: Copy + Send + Sync + 'static {
 
     fn name(self) -> &'static str;
 
-    fn known_answer(self) -> KnownAnswer<Self::Job>;
+    /// One for each form of job, so that the self-test runs every kernel.
+    fn known_answers(self) -> Vec<KnownAnswer<Self::Job>>;
 
     /// The searcher for one thread, and the level that it really uses.
     fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Self::Job>>, Simd);
@@ -73,16 +88,25 @@ pub trait Algorithm: Copy + Send + Sync + 'static {
     /// A block of the practice chain that follows `parent` and takes about `work` indexes to win.
     fn practice_job(self, parent: [u8; 32], work: f64) -> Self::Job;
 
-    /// Whether `header` is valid, and its particulars. An error means that it is not a header.
-    fn verify(self, header: &[u8], target: Option<Target>) -> Result<(bool, Report)>;
+    /// Whether a header is valid, and its particulars. An error means that it is not a header.
+    fn verify(self, given: &Given) -> Result<(bool, Report)>;
 
-    /// The job of trying `nonces`, or all of them, in `header`.
-    fn solve_job(self, header: &[u8], target: Option<Target>, nonces: Nonces) -> Result<Self::Job>;
+    /// The job of trying `nonces` in a header.
+    fn solve_job(self, given: &Given, nonces: Nonces) -> Result<Self::Job>;
 
     fn solution(self, winner: &Verified<Self::Job>) -> Report;
 
     /// A source for each server, in the protocol that it speaks.
     fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Self::Job>>;
+}
+
+/// What the user gave to `verify` or `solve`.
+#[derive(Default)]
+pub struct Given {
+    pub header: Vec<u8>,
+    /// In place of the header's own.
+    pub target: Option<Target>,
+    pub network: Option<String>,
 }
 
 /// `--start` and `--count`.
@@ -108,7 +132,7 @@ pub fn endless_job<A: Algorithm>(algorithm: A) -> A::Job {
 
 pub fn open_cpu<A: Algorithm>(algorithm: A, simd: Simd) -> Result<Tested<A::Job>> {
     let (searcher, simd) = algorithm.cpu(simd);
-    Tested::new(searcher, simd.level().to_string(), algorithm.known_answer())
+    Tested::new(searcher, simd.level().to_string(), algorithm.known_answers())
 }
 
 pub fn open_opencl<A: Algorithm>(
@@ -117,6 +141,6 @@ pub fn open_opencl<A: Algorithm>(
     options: &opencl::Options,
     reporter: &Reporter,
 ) -> Result<Tested<A::Job>> {
-    let (known_answer, trial) = (|| algorithm.known_answer(), endless_job(algorithm));
-    opencl::open(&algorithm.opencl(), &known_answer, &trial, device, options, reporter)
+    let (known_answers, trial) = (|| algorithm.known_answers(), endless_job(algorithm));
+    opencl::open(&algorithm.opencl(), &known_answers, &trial, device, options, reporter)
 }

@@ -26,6 +26,13 @@ pub struct Parcel<J: Job> {
     saved: Option<Saved>,
 }
 
+impl<J: Job> Parcel<J> {
+    /// The block's name, if it is one.
+    pub fn block(&self) -> Option<&str> {
+        self.winner.score().block.as_deref()
+    }
+}
+
 impl<J: Job> Clone for Outbox<J> {
     fn clone(&self) -> Self {
         Self { parcels: self.parcels.clone(), store: self.store.clone() }

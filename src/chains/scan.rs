@@ -4,7 +4,7 @@
 use anyhow::Result;
 use bytemuck::Pod;
 
-use crate::engine::{Bar, Harvest, Index, Inline, Job, Lease, Searcher, Shape};
+use crate::engine::{Bar, Harvest, Index, Job, Lease, Searcher, Shape};
 use crate::opencl::{self, Compiler, GROUP_SIZE, Kernel, Knob, Launches, Variant, Vendor};
 use crate::simd::{Lanes, Routine, Simd};
 
@@ -14,24 +14,39 @@ pub const CPU_GRANULE: u64 = 1024;
 const NONCES_PER_ITEM: &str = "NONCES_PER_ITEM";
 
 /// The part of a hash that is the same for every nonce of a header.
-pub trait Head: Pod {
+pub trait Head {
     /// The most significant 32 bits of each nonce's hash. Must be `#[inline(always)]`.
     fn top_words<L: Lanes>(&self, nonces: L) -> L;
 }
 
-/// Calls `top_words` for the nonces of `lease`, a vector at a time, and keeps those that clear `bar`.
-#[inline(always)]
-pub fn scan_lanes<L: Lanes>(lease: Lease, bar: Bar, head: &impl Head) -> Vec<Index> {
-    let mut found = Vec::new();
-    let mut nonces = L::splat(lease.start as u32) + L::from_fn(|lane| lane as u32);
-    for offset in (0..lease.count).step_by(L::COUNT) {
-        let lanes = head.top_words(nonces).at_most(L::splat(bar.threshold));
-        if lanes != 0 {
-            keep(lanes, offset, lease, &mut found);
+/// The indexes of `lease` that clear `bar`, searched a vector at a time.
+pub fn lanes(simd: Simd, head: impl Head, lease: Lease, bar: Bar) -> Vec<Index> {
+    simd.run(Scan { head, lease, bar })
+}
+
+struct Scan<H> {
+    head: H,
+    lease: Lease,
+    bar: Bar,
+}
+
+impl<H: Head> Routine for Scan<H> {
+    type Output = Vec<Index>;
+
+    #[inline(always)]
+    fn run<L: Lanes>(self) -> Vec<Index> {
+        let Self { head, lease, bar } = self;
+        let mut found = Vec::new();
+        let mut nonces = L::splat(lease.start as u32) + L::from_fn(|lane| lane as u32);
+        for offset in (0..lease.count).step_by(L::COUNT) {
+            let lanes = head.top_words(nonces).at_most(L::splat(bar.threshold));
+            if lanes != 0 {
+                keep(lanes, offset, lease, &mut found);
+            }
+            nonces = nonces + L::splat(L::COUNT as u32);
         }
-        nonces = nonces + L::splat(L::COUNT as u32);
+        found
     }
-    found
 }
 
 /// Adds the indexes whose bits are set in `lanes`, except those that ran past the lease's end.
@@ -42,35 +57,15 @@ pub fn keep(lanes: u32, offset: u64, lease: Lease, found: &mut Vec<Index>) {
     found.extend(indexes.filter(|&index| lease.contains(index)));
 }
 
-struct Scan<H>(H, Lease, Bar);
-
-impl<H: Head> Routine for Scan<H> {
-    type Output = Vec<Index>;
-
-    #[inline(always)]
-    fn run<L: Lanes>(self) -> Vec<Index> {
-        scan_lanes::<L>(self.1, self.2, &self.0)
-    }
-}
-
-/// `head` precomputes the header that an index belongs to.
-pub fn on_cpu<J: Job<Proof = Index>, H: Head>(
-    simd: Simd,
-    head: fn(&J, Index) -> H,
-) -> Box<dyn Searcher<J>> {
-    Box::new(Inline::new(CPU_GRANULE, move |job: &J, lease: Lease, bar| {
-        simd.run(Scan(head(job, lease.start), lease, bar))
-    }))
-}
-
-/// The knobs of a kernel that [`on_device`] runs.
-pub fn knobs(device: &opencl::Device) -> Vec<Knob> {
+/// The knobs of a kernel that [`on_device`] runs, given the loop lengths that suit it on a GPU.
+pub fn knobs(device: &opencl::Device, nonces_per_item: &[u32]) -> Vec<Knob> {
     let knob = |name, values: &[u32]| Knob { name, values: values.into() };
     if !device.is_gpu {
         // CPU drivers put work-items in vector lanes, but only if the kernel has no loop.
         return vec![knob(GROUP_SIZE, &[64, 256]), knob(NONCES_PER_ITEM, &[1])];
     }
-    let mut knobs = vec![knob(GROUP_SIZE, &[256, 512, 128]), knob(NONCES_PER_ITEM, &[16, 1])];
+    let mut knobs =
+        vec![knob(GROUP_SIZE, &[256, 512, 128]), knob(NONCES_PER_ITEM, nonces_per_item)];
     if device.vendor == Vendor::Nvidia {
         // Cards before Volta multiply slowly.
         knobs.push(knob("ADD_BY_MULTIPLY", &[1, 0]));
@@ -78,18 +73,20 @@ pub fn knobs(device: &opencl::Device) -> Vec<Knob> {
     knobs
 }
 
-/// Runs the kernel that `SCAN_KERNEL` in scan.cl defines under this name.
-pub fn on_device<J: Job<Proof = Index>, H: Head>(
+/// Runs kernels that `SCAN_KERNEL` in scan.cl defines. `head` picks one of them for the header
+/// that an index belongs to, and precomputes that header.
+pub fn on_device<J: Job<Proof = Index>, H: Pod>(
     compiler: &Compiler,
     variant: &Variant,
-    kernel: &'static str,
-    head: fn(&J, Index) -> H,
+    kernels: &[&'static str],
+    head: fn(&J, Index) -> (usize, H),
 ) -> Result<Box<dyn Searcher<J>>> {
     let nonces_per_item = variant.get(NONCES_PER_ITEM).into();
     let wave = u64::from(compiler.device.compute_units * variant.get(GROUP_SIZE)) * nonces_per_item;
     let shape = Shape { depth: 2, granule: wave, largest: 1 << 31 };
+    let program = compiler.build(variant)?;
     Ok(Box::new(DeviceScan {
-        kernel: compiler.build(variant)?.kernel(kernel)?,
+        kernels: kernels.iter().map(|name| program.kernel(name)).collect::<Result<_>>()?,
         launches: Launches::new(compiler, shape.depth)?,
         shape,
         nonces_per_item,
@@ -101,24 +98,24 @@ pub const SOURCE: opencl::SourceFile =
     opencl::SourceFile { name: "scan.cl", text: include_str!("scan.cl") };
 
 struct DeviceScan<J, H> {
-    kernel: Kernel,
+    kernels: Vec<Kernel>,
     launches: Launches,
     shape: Shape,
     nonces_per_item: u64,
-    head: fn(&J, Index) -> H,
+    head: fn(&J, Index) -> (usize, H),
 }
 
-impl<J: Job<Proof = Index>, H: Head> Searcher<J> for DeviceScan<J, H> {
+impl<J: Job<Proof = Index>, H: Pod> Searcher<J> for DeviceScan<J, H> {
     fn shape(&self) -> Shape {
         self.shape
     }
 
     fn launch(&mut self, job: &J, lease: Lease, bar: Bar) -> Result<()> {
-        let head = (self.head)(job, lease.start);
+        let (kernel, head) = (self.head)(job, lease.start);
         let (first, count, one) = (lease.start as u32, u32::try_from(lease.count)?, 1_u32);
         self.launches.start(lease, |slot| {
             slot.queue.run(
-                &self.kernel,
+                &self.kernels[kernel],
                 &[&head, &first, &count, &bar.threshold, &one, &slot.results],
                 lease.count.div_ceil(self.nonces_per_item),
             )

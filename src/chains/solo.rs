@@ -10,16 +10,27 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::outbox::{Outbox, Parcel};
 use crate::engine::{Event, Feed, Finding, Goal, Job, Verdict, Verified};
 
 /// Winners are only ever a launch or two behind.
 const MOST_LIVE_WORKS: usize = 4;
-/// Keeps a server that refuses every block, or that answers at once with nothing new, from being
-/// asked in a tight loop.
+/// The pause before asking again for what has just failed.
 const BREATHER: Duration = Duration::from_secs(1);
+/// Keeps a server that answers at once with nothing new from being asked in a tight loop.
+const MOMENT: Duration = Duration::from_millis(100);
+/// How long a node may go on offering work for a block that it has accepted from us.
+const LONGEST_LAG: Duration = Duration::from_secs(2);
+
+/// How long pushed work may take to follow a block. dcrd first waits up to 5.5 s for votes.
+const LONGEST_PUSH: Duration = Duration::from_secs(6);
+
+/// Ends when the server has news, with the new work if that came along.
+pub type News<J> = LocalBoxFuture<'static, Result<Option<Work<J>>>>;
+
+type Encode<J> = Box<dyn Fn(&Verified<J>) -> String>;
 
 pub struct Work<J: Job> {
     pub job: Arc<J>,
@@ -34,14 +45,22 @@ pub struct Work<J: Job> {
     pub content: Vec<u8>,
     /// When to ask again, if there is no news before.
     pub lifetime: Duration,
-    /// Ends when the server has news, with the new work if that came along.
-    pub news: Option<LocalBoxFuture<'static, Result<Option<Work<J>>>>>,
+    pub news: Option<News<J>>,
     /// Makes the hex that is submitted for a winner.
-    pub encode: Box<dyn Fn(&Verified<J>) -> String>,
+    pub encode: Encode<J>,
+}
+
+/// From the system, so that no two rigs of one owner ever search the same block.
+pub fn random_extranonce() -> Result<u64> {
+    getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random numbers: {error}"))
 }
 
 pub trait Protocol {
     type Job: Job;
+
+    /// Whether news is a stream that is never out of date, and that follows each accepted block.
+    /// It is then waited for, and work is fetched only when it fails.
+    const IS_PUSHED: bool = false;
 
     async fn fetch(self: &Rc<Self>) -> Result<Work<Self::Job>>;
 
@@ -52,22 +71,62 @@ pub trait Protocol {
 /// What outlasts a session with one server.
 pub struct Solo<J: Job> {
     outbox: Outbox<J>,
-    /// Newest first.
+    /// Newest first. Empty once a block is found, until there is new work.
     live: VecDeque<Work<J>>,
     block_interval: Duration,
     next_block_due: Instant,
+    /// The parent of our last block, and until when work on it is taken for a leftover.
+    solved: Option<([u8; 32], Instant)>,
 }
 
 /// A wait for news, which is kept open across fetches because a node ties up a thread for each.
 struct Watch<J: Job> {
-    news: LocalBoxFuture<'static, Result<Option<Work<J>>>>,
+    news: Option<News<J>>,
     /// Work has been fetched since it began, so what it brings may be older than what we have.
     is_overtaken: bool,
+    next_start: Instant,
+}
+
+impl<J: Job> Watch<J> {
+    /// Takes up the wait that new work offers, unless one is open.
+    fn offer(&mut self, news: Option<News<J>>, is_pushed: bool) {
+        self.is_overtaken = self.news.is_some() && !is_pushed;
+        if self.news.is_none() {
+            self.news = news.map(|news| sleep_until(self.next_start).then(|()| news).boxed_local());
+            self.next_start = self.next_start.max(Instant::now())
+                + if is_pushed { Duration::ZERO } else { MOMENT };
+        }
+    }
+
+    /// Ends when there is reason to look at the work again, with that work if it is fit to use.
+    /// A failed wait is such a reason: asking tells whether the server is down.
+    async fn next(&mut self) -> Option<Work<J>> {
+        let Some(news) = &mut self.news else { return std::future::pending().await };
+        let outcome = news.await;
+        self.news = None;
+        if outcome.is_err() {
+            self.next_start = Instant::now() + BREATHER;
+        }
+        outcome.ok().flatten().filter(|_| !self.is_overtaken)
+    }
+}
+
+/// Why the work in hand was left.
+enum Turn<J: Job> {
+    /// With the new work, if that came along.
+    Outdated(Option<Work<J>>),
+    Spent,
 }
 
 impl<J: Job> Solo<J> {
     pub fn new(outbox: Outbox<J>, block_interval: Duration) -> Self {
-        Self { outbox, live: VecDeque::new(), block_interval, next_block_due: Instant::now() }
+        Self {
+            outbox,
+            live: VecDeque::new(),
+            block_interval,
+            next_block_due: Instant::now(),
+            solved: None,
+        }
     }
 
     pub fn outbox(&self) -> &Outbox<J> {
@@ -80,78 +139,74 @@ impl<J: Job> Solo<J> {
         protocol: &Rc<P>,
         feed: &mut Feed<J>,
     ) -> Result<Infallible> {
-        let (mut watch, mut arrived) = (None::<Watch<J>>, None);
-        let mut is_posted = false;
-        let mut is_spent = false;
+        let mut watch = Watch { news: None, is_overtaken: false, next_start: Instant::now() };
+        let mut turn = None;
         loop {
-            if self.deliver(&**protocol, feed).await? {
-                (arrived, is_posted) = (None, false);
-            }
-            let mut work = match arrived.take() {
+            let verdict = self.deliver(&**protocol, feed).await?;
+            let (is_first, was_spent) = (turn.is_none(), matches!(turn, Some(Turn::Spent)));
+            let arrived = match (turn, verdict) {
+                (Some(Turn::Outdated(work)), None) => work,
+                (Some(_), Some(Verdict::Accepted)) if P::IS_PUSHED => {
+                    timeout(LONGEST_PUSH, watch.next()).await.ok().flatten()
+                }
+                _ => None,
+            };
+            let mut work = match arrived {
                 Some(work) => work,
                 None => protocol.fetch().await?,
             };
-            let previous = self.live.front();
-            let clean = previous.is_none_or(|previous| previous.parent != work.parent);
-            let is_repeat =
-                is_posted && previous.is_some_and(|previous| previous.content == work.content);
-            match (&mut watch, work.news.take()) {
-                (Some(watch), _) => watch.is_overtaken = true,
-                (None, news) => {
-                    let pause = sleep(if clean { Duration::ZERO } else { BREATHER });
-                    watch = news.map(|news| Watch {
-                        news: pause.then(|()| news).boxed_local(),
-                        is_overtaken: false,
-                    });
-                }
+            while self
+                .solved
+                .is_some_and(|(parent, until)| work.parent == parent && Instant::now() < until)
+            {
+                sleep(MOMENT).await;
+                work = protocol.fetch().await?;
             }
-            let renew_at =
-                Instant::now() + if is_repeat && is_spent { BREATHER } else { work.lifetime };
-            if !is_repeat {
-                self.post(work, clean, feed);
-                (is_posted, is_spent) = (true, false);
-            }
+            watch.offer(work.news.take(), P::IS_PUSHED);
 
-            loop {
-                let news = async {
-                    if let Some(watch) = &mut watch {
-                        (&mut watch.news).await
-                    } else {
-                        std::future::pending().await
-                    }
-                };
-                tokio::select! {
-                    biased;
-                    finding = feed.next() => match finding {
-                        Finding::Winner(winner) => {
-                            // A block calls for new work; a share does not.
-                            if self.take(winner, feed) == Some(Goal::Lowest) {
-                                break;
-                            }
-                            self.deliver(&**protocol, feed).await?;
-                        }
-                        Finding::Spent(job) if self.live.front().is_some_and(|work| Arc::ptr_eq(&work.job, &job)) => {
-                            is_spent = true;
-                            break;
-                        }
-                        Finding::Spent(_) => {}
-                    },
-                    // A failed wait is only a reason to ask: that tells whether the server is down.
-                    news = news => {
-                        arrived = news.ok().flatten().filter(|_| watch.as_ref().is_some_and(|watch| !watch.is_overtaken));
-                        watch = None;
-                        break;
-                    }
-                    () = sleep_until(renew_at) => break,
-                }
-                if Instant::now() >= renew_at {
-                    break;
-                }
+            let is_repeat =
+                !is_first && self.live.front().is_some_and(|last| last.content == work.content);
+            let renew_at =
+                Instant::now() + if is_repeat && was_spent { BREATHER } else { work.lifetime };
+            if !is_repeat {
+                self.post(work, feed);
             }
+            turn = Some(self.mine(&**protocol, feed, &mut watch, renew_at).await?);
         }
     }
 
-    fn post(&mut self, work: Work<J>, clean: bool, feed: &Feed<J>) {
+    async fn mine<P: Protocol<Job = J>>(
+        &mut self,
+        protocol: &P,
+        feed: &mut Feed<J>,
+        watch: &mut Watch<J>,
+        renew_at: Instant,
+    ) -> Result<Turn<J>> {
+        loop {
+            let finding = tokio::select! {
+                finding = feed.next() => finding,
+                work = watch.next() => return Ok(Turn::Outdated(work)),
+                () = sleep_until(renew_at) => return Ok(Turn::Outdated(None)),
+            };
+            match finding {
+                Finding::Winner(winner) => self.take(winner, feed),
+                Finding::Spent(job)
+                    if self.live.front().is_some_and(|work| Arc::ptr_eq(&work.job, &job)) =>
+                {
+                    return Ok(Turn::Spent);
+                }
+                Finding::Spent(_) => {}
+            }
+            // A block calls for new work; a share does not.
+            if self.live.is_empty() {
+                return Ok(Turn::Outdated(None));
+            }
+            self.deliver(protocol, feed).await?;
+        }
+    }
+
+    fn post(&mut self, work: Work<J>, feed: &Feed<J>) {
+        let clean = self.live.front().is_none_or(|last| last.parent != work.parent);
         feed.post(work.job.clone(), work.goal);
         feed.reporter().announce(Event::Job {
             id: work.id.clone(),
@@ -162,49 +217,49 @@ impl<J: Job> Solo<J> {
         self.live.push_front(work);
     }
 
-    /// Puts a winner in the outbox, unless we have solved its block already. Returns its goal.
-    pub fn take(&mut self, winner: Verified<J>, feed: &Feed<J>) -> Option<Goal> {
+    /// Puts a winner in the outbox, unless we have solved its block already.
+    pub fn take(&mut self, winner: Verified<J>, feed: &Feed<J>) {
         let Some(work) = self.live.iter().find(|work| Arc::ptr_eq(&work.job, winner.job())) else {
-            feed.discard(&winner);
-            return None;
+            return feed.discard(&winner);
         };
-        let (hex, goal) = ((work.encode)(&winner), work.goal);
+        let hex = (work.encode)(&winner);
         self.outbox.add(winner, hex, feed);
-        if goal == Goal::Lowest {
+        if work.goal == Goal::Lowest {
             // Any further winner would only compete with this block.
+            self.solved = Some((work.parent, Instant::now()));
             self.live.clear();
             feed.withdraw();
         }
-        Some(goal)
     }
 
     pub fn has_job(&self, job: &Arc<J>) -> bool {
         self.live.iter().any(|work| Arc::ptr_eq(&work.job, job))
     }
 
-    /// Empties the outbox, then sits out the block interval. True if anything was sent.
-    pub async fn deliver<P: Protocol<Job = J>>(
+    /// Empties the outbox, then sits out the block interval. Returns the last verdict.
+    async fn deliver<P: Protocol<Job = J>>(
         &mut self,
         protocol: &P,
         feed: &Feed<J>,
-    ) -> Result<bool> {
-        let mut has_sent = false;
+    ) -> Result<Option<Verdict>> {
+        let mut last = None;
         while let Some(verdict) =
             self.outbox.send_next(feed, async |parcel| protocol.submit(parcel).await).await?
         {
-            has_sent = true;
-            if self.live.is_empty() {
-                self.next_block_due = Instant::now()
-                    + match verdict {
-                        Verdict::Accepted => self.block_interval,
-                        Verdict::Rejected(_) => BREATHER,
-                        Verdict::Stale(_) => Duration::ZERO,
-                    };
+            match last.insert(verdict) {
+                _ if !self.live.is_empty() => {}
+                Verdict::Accepted => {
+                    self.next_block_due = Instant::now() + self.block_interval;
+                    self.solved =
+                        self.solved.map(|(parent, _)| (parent, Instant::now() + LONGEST_LAG));
+                }
+                Verdict::Rejected(_) => self.next_block_due = Instant::now() + BREATHER,
+                Verdict::Stale(_) => {}
             }
         }
         if Instant::now() < self.next_block_due {
             sleep_until(self.next_block_due).await;
         }
-        Ok(has_sent)
+        Ok(last)
     }
 }

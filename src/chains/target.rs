@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use ruint::aliases::U256;
 
-use crate::engine::Bar;
+use crate::engine::{Bar, Score};
 
 /// Never zero.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -60,6 +60,29 @@ impl Target {
         hash <= self.0
     }
 
+    /// The plain check's opinion of a hash that a device reported for a job with this target.
+    pub fn score(
+        self,
+        hash: U256,
+        bar: Bar,
+        scale: Scale,
+        block_target: Result<Self>,
+        block_name: impl FnOnce() -> String,
+    ) -> Result<Score, String> {
+        let (word, threshold) = (top_word(hash), bar.threshold);
+        if word > threshold {
+            return Err(format!(
+                "a reported hash starts {word:08x}, which is above {threshold:08x}"
+            ));
+        }
+        Ok(Score {
+            wins: self.is_met_by(hash),
+            difficulty: scale.difficulty(hash),
+            hash: hash.to_be_bytes(),
+            block: block_target.is_ok_and(|target| target.is_met_by(hash)).then(block_name),
+        })
+    }
+
     /// Devices compare only a hash's top word. This is the bar for that word, with about these
     /// odds, that every winner clears.
     pub fn bar(self, odds: f64) -> Bar {
@@ -97,15 +120,6 @@ impl Scale {
     pub fn difficulty_of(self, target: Target) -> f64 {
         self.difficulty(target.0)
     }
-}
-
-/// Fails with the reason for a hardware error, unless `hash` clears `bar`.
-pub fn clears(hash: U256, bar: Bar) -> Result<(), String> {
-    let (word, threshold) = (top_word(hash), bar.threshold);
-    if word > threshold {
-        return Err(format!("a reported hash starts {word:08x}, which is above {threshold:08x}"));
-    }
-    Ok(())
 }
 
 fn top_word(number: U256) -> u32 {
@@ -146,7 +160,7 @@ mod tests {
             let number = U256::from_limbs([(); 4].map(|()| rng.u64(1..))) >> rng.usize(..190);
             let rounded = Target::from_compact(Target(number).to_compact()).unwrap().0;
             assert!(rounded <= number && number - rounded <= number >> 15);
-            assert_eq!(clears(number, Target(number).bar(rng.f64() / 1e6)), Ok(()));
+            assert!(top_word(number) <= Target(number).bar(rng.f64() / 1e6).threshold);
         }
     }
 

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::anyhow;
-use clap::ValueEnum;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
@@ -35,7 +34,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Outcome {
     let hardware =
         args.hardware.choose(Monitor::start(false)?.reporter()).map_err(bad_arguments)?;
-    let names = args.algo.as_ref().map_or(Name::value_variants(), std::slice::from_ref);
+    let names = args.algo.map_or_else(|| Name::distinct().collect(), |name| vec![name]);
     let mut faults = Vec::new();
     for name in names {
         faults.extend(name.run(Bench { args: &args, hardware: &hardware }).await?);

@@ -16,11 +16,14 @@ pub struct Args {
     #[arg(long, value_name = "HEX", value_parser = fingerprint)]
     tls_fingerprint: Vec<Fingerprint>,
     /// Trust the certificates or authorities in this PEM file, and not the system's
-    #[arg(long, value_name = "FILE", alias = "cert")]
+    #[arg(long, value_name = "FILE", visible_alias = "rpccert", alias = "cert")]
     tls_cert: Vec<PathBuf>,
     /// Connect through socks5://[USER:PASS@]HOST:PORT, or to nodes through http://...
     #[arg(short = 'x', long, value_name = "URL")]
     proxy: Option<String>,
+    /// What to call ourselves, for a pool that admits only miners that it knows
+    #[arg(long, value_name = "TEXT", default_value = concat!("orecart/", env!("CARGO_PKG_VERSION")), value_parser = user_agent)]
+    user_agent: String,
     /// Log every message to and from servers, with passwords hidden
     #[arg(long)]
     protocol_dump: bool,
@@ -42,6 +45,15 @@ pub struct Args {
     /// Ask pools to announce extranonce changes, as a #xnsub suffix does for one
     #[arg(long)]
     extranonce_subscribe: bool,
+}
+
+fn user_agent(text: &str) -> Result<String> {
+    let text = text.trim();
+    anyhow::ensure!(
+        !text.is_empty() && text.bytes().all(|byte| (b' '..=b'~').contains(&byte)),
+        "it must be plain ASCII"
+    );
+    Ok(text.into())
 }
 
 fn domain(text: &str) -> Result<String> {
@@ -74,7 +86,7 @@ impl Args {
             redirect_domains: self.allow_redirect.clone(),
             version_rolling: !self.no_version_rolling,
             extranonce_subscribe: self.extranonce_subscribe,
-            user_agent: concat!("orecart/", env!("CARGO_PKG_VERSION")).into(),
+            user_agent: self.user_agent.clone(),
         })
     }
 }

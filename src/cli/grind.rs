@@ -6,7 +6,7 @@ use super::hardware::Hardware;
 use super::solve::lowest_winner;
 use super::{Outcome, Status, input};
 use crate::chains::bitcoin::{Bitcoin, Header, Sha256d};
-use crate::chains::{Algorithm, Nonces};
+use crate::chains::{Algorithm, Given, Nonces};
 use crate::engine::Reporter;
 use crate::monitor::text;
 
@@ -41,7 +41,8 @@ pub async fn run(args: Args) -> Outcome {
 async fn grind(header: Header) -> anyhow::Result<Option<Header>> {
     let Ok(target) = header.target() else { return Ok(None) };
     let (algorithm, reporter) = (Bitcoin(Sha256d), Reporter::new(drop));
-    let job = algorithm.solve_job(header.bytes(), None, Nonces::default())?;
+    let given = Given { header: header.bytes().into(), ..Given::default() };
+    let job = algorithm.solve_job(&given, Nonces::default())?;
     let hardware = Hardware::everything(target.hashes() > MOST_HASHES_WITHOUT_GPU);
     let winner = lowest_winner(algorithm, job, hardware, &reporter).await?;
     Ok(winner.map(|winner| winner.job().header_at(*winner.proof())))

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use ruint::aliases::U256;
 
-use crate::chains::Name;
 use crate::chains::target::Target;
+use crate::chains::{Given, Name};
 
 /// What `verify` and `solve` are both given.
 #[derive(clap::Args)]
@@ -19,16 +19,20 @@ pub struct HeaderArgs {
     header: Vec<String>,
     /// The target as a hex number, in place of the header's own
     #[arg(long, value_name = "HEX", value_parser = target)]
-    pub target: Option<Target>,
+    target: Option<Target>,
+    /// The chain, if it is not mainnet and that matters
+    #[arg(long, value_name = "NAME")]
+    network: Option<String>,
     /// Print the result as one line of JSON
     #[arg(long)]
     pub json: bool,
 }
 
 impl HeaderArgs {
-    /// Unquoted hex with spaces in it arrives as several arguments.
-    pub fn bytes(&self) -> Result<Vec<u8>> {
-        bytes(&self.header.join(" ")).context("the header is not valid")
+    pub fn given(&self) -> Result<Given> {
+        // Unquoted hex with spaces in it arrives as several arguments.
+        let header = bytes(&self.header.join(" ")).context("the header is not valid")?;
+        Ok(Given { header, target: self.target, network: self.network.clone() })
     }
 }
 

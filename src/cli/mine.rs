@@ -105,7 +105,10 @@ impl Task for Mine {
                 _ = timeout(WIND_DOWN, wind_down) => {}
             }
         }
-        monitor.finish_with_summary();
+        // A refused setting is the whole story, unless a program is waiting for the last line.
+        if args.json || !matches!(outcome, Err(Error(Status::BadArguments, _))) {
+            monitor.finish_with_summary();
+        }
         outcome.map(|()| Status::Done)
     }
 }

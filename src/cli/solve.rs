@@ -30,10 +30,7 @@ impl Task for Args {
 
     async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
         let nonces = Nonces { start: self.start, count: self.count };
-        let job = self
-            .header
-            .bytes()
-            .and_then(|bytes| algorithm.solve_job(&bytes, self.header.target, nonces));
+        let job = self.header.given().and_then(|given| algorithm.solve_job(&given, nonces));
         let job = job.map_err(bad_arguments)?;
 
         let monitor = Monitor::start(false)?;

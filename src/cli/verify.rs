@@ -14,8 +14,7 @@ impl Task for Args {
     type Output = Outcome;
 
     async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
-        let checked =
-            self.header.bytes().and_then(|bytes| algorithm.verify(&bytes, self.header.target));
+        let checked = self.header.given().and_then(|given| algorithm.verify(&given));
         let (valid, mut report) = checked.map_err(bad_arguments)?;
         report.insert(0, ("valid", valid.into()));
         output::print(report, self.header.json);

@@ -94,7 +94,7 @@ fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
         open: Arc::new(move || {
             let card = Card { fault, launches: 0, in_flight: VecDeque::new() };
             let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
-            Tested::new(Box::new(card), String::new(), answer)
+            Tested::new(Box::new(card), String::new(), vec![answer])
         }),
     };
     let reporter = Reporter::new(drop);
@@ -205,6 +205,6 @@ async fn a_quota_lets_out_no_more_winners_than_it_needs() {
 fn a_searcher_that_misses_the_known_answer_is_refused() {
     let blind = Inline::new(1, |_: &Multiples, _, _| Vec::new());
     let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
-    let error = Tested::new(Box::new(blind), String::new(), answer).err().unwrap();
+    let error = Tested::new(Box::new(blind), String::new(), vec![answer]).err().unwrap();
     assert_eq!(error.to_string(), "self-test failed: the known answer was not found");
 }

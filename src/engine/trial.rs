@@ -19,13 +19,9 @@ pub struct Tested<J: Job> {
     pub method: String,
 }
 
-impl<J: Job> Tested<J> {
-    pub fn new(
-        mut searcher: Box<dyn Searcher<J>>,
-        method: String,
-        answer: KnownAnswer<J>,
-    ) -> Result<Self> {
-        let job = std::sync::Arc::new(answer.job);
+impl<J: Job> KnownAnswer<J> {
+    fn find_with(self, searcher: &mut dyn Searcher<J>) -> Result<()> {
+        let job = std::sync::Arc::new(self.job);
         let (indexes, bar) = (job.space().indexes, job.bar(0.0));
         searcher.prepare(&job, &|| false)?;
         let mut found = Vec::new();
@@ -45,8 +41,25 @@ impl<J: Job> Tested<J> {
             }
             start = lease.end();
         }
-        ensure!(found == [answer.winner], "self-test failed: the known answer was not found");
+        ensure!(found == [self.winner], "self-test failed: the known answer was not found");
+        Ok(())
+    }
+}
+
+impl<J: Job> Tested<J> {
+    pub fn new(
+        mut searcher: Box<dyn Searcher<J>>,
+        method: String,
+        answers: Vec<KnownAnswer<J>>,
+    ) -> Result<Self> {
+        ensure!(!answers.is_empty(), "there is no self-test");
+        answers.into_iter().try_for_each(|answer| answer.find_with(&mut *searcher))?;
         Ok(Self { searcher, method })
+    }
+
+    #[cfg(test)]
+    pub fn into_searcher(self) -> Box<dyn Searcher<J>> {
+        self.searcher
     }
 
     /// Indexes a second over launches that each take at least `span`. Tuning compares these.

@@ -11,6 +11,7 @@ mod rpc;
 mod secret;
 mod server;
 pub mod stratum;
+mod subscription;
 mod tls;
 
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub use proxy::Proxy;
 pub use rpc::{Refusal, Reply, Rpc};
 pub use secret::Secret;
 pub use server::{Login, Protocol, Server};
+pub use subscription::Subscription;
 pub use tls::{Fingerprint, Trust};
 
 /// The user's choices for every connection.

@@ -52,8 +52,8 @@ impl Server {
             "stratum+ssl" | "stratum+tls" | "stratum+tcps" | "stratums" | "ssl" | "tls" => {
                 (Protocol::Stratum, true)
             }
-            "http" => (Protocol::Http, false),
-            "https" => (Protocol::Http, true),
+            "http" | "ws" => (Protocol::Http, false),
+            "https" | "wss" => (Protocol::Http, true),
             _ => bail!(
                 "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https"
             ),
@@ -84,7 +84,14 @@ impl Server {
             Some(suffix) if suffix.eq_ignore_ascii_case("xnsub") => true,
             Some(_) => bail!("the only suffix that may follow # is xnsub"),
         };
-        let path = url[url::Position::BeforePath..url::Position::AfterQuery].into();
+        // A node's websocket URL names the same server, whose calls go to its root.
+        let is_websocket = scheme.starts_with(['w', 'W']);
+        let path = if is_websocket {
+            ""
+        } else {
+            &url[url::Position::BeforePath..url::Position::AfterQuery]
+        }
+        .into();
         Ok(Self { protocol, tls, host, port, path, login, extranonce_subscribe })
     }
 

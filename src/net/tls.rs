@@ -24,6 +24,10 @@ pub struct Trust {
 }
 
 impl Trust {
+    pub fn is_empty(&self) -> bool {
+        self.fingerprints.is_empty() && self.certificates.is_empty()
+    }
+
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let read = || {
             let text = std::fs::read_to_string(path)?;
@@ -63,12 +67,12 @@ struct Verifier {
 
 impl Verifier {
     fn load_authorities(&self) -> Result<Arc<dyn ServerCertVerifier>> {
-        let (Trust { fingerprints, certificates }, provider) = (&self.trust, self.provider.clone());
-        if fingerprints.is_empty() && certificates.is_empty() {
+        let provider = self.provider.clone();
+        if self.trust.is_empty() {
             return Ok(Arc::new(rustls_platform_verifier::Verifier::new(provider)?));
         }
         let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(certificates.iter().cloned());
+        roots.add_parsable_certificates(self.trust.certificates.iter().cloned());
         ensure!(!roots.is_empty(), "it is not the pinned one");
         Ok(WebPkiServerVerifier::builder_with_provider(roots.into(), provider).build()?)
     }
@@ -105,7 +109,7 @@ impl ServerCertVerifier for Verifier {
             let fingerprint = hex::encode(fingerprint);
             Error::General(format!(
                 "the server's certificate is not trusted; if you know that it is the right one, \
-                 add --tls-fingerprint {fingerprint} ({cause})"
+                 add --tls-fingerprint {fingerprint}, or name its file with --tls-cert ({cause})"
             ))
         })
     }

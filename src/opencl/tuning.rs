@@ -38,7 +38,7 @@ pub trait Design {
 /// Variants are timed on `trial`, a job that is too hard to win.
 pub fn open<D: Design>(
     design: &D,
-    known_answer: &dyn Fn() -> KnownAnswer<D::Job>,
+    known_answers: &dyn Fn() -> Vec<KnownAnswer<D::Job>>,
     trial: &D::Job,
     device: &Device,
     options: &Options,
@@ -48,7 +48,7 @@ pub fn open<D: Design>(
         let device = Device { vendor, ..device.clone() };
         let compiler = Compiler::new(&device, design.files(), options, reporter)?;
         let knobs = fit_group_sizes(design.knobs(&device), &device, options)?;
-        Tuner { design, known_answer, trial, compiler, knobs }.open(options, reporter)
+        Tuner { design, known_answers, trial, compiler, knobs }.open(options, reporter)
     };
     open_as(device.vendor).or_else(|error| {
         if device.vendor == Vendor::Portable {
@@ -79,7 +79,7 @@ fn fit_group_sizes(mut knobs: Vec<Knob>, device: &Device, options: &Options) -> 
 
 struct Tuner<'a, D: Design> {
     design: &'a D,
-    known_answer: &'a dyn Fn() -> KnownAnswer<D::Job>,
+    known_answers: &'a dyn Fn() -> Vec<KnownAnswer<D::Job>>,
     trial: &'a D::Job,
     compiler: Compiler,
     knobs: Vec<Knob>,
@@ -116,7 +116,7 @@ impl<D: Design> Tuner<'_, D> {
         let defines = self.knobs.iter().map(|knob| knob.name).zip(values.iter().copied()).collect();
         let variant = Variant { vendor: self.compiler.device.vendor, defines };
         let searcher = self.design.searcher(&self.compiler, &variant)?;
-        Tested::new(searcher, variant.to_string(), (self.known_answer)())
+        Tested::new(searcher, variant.to_string(), (self.known_answers)())
     }
 }
 

@@ -28,6 +28,15 @@ pub trait Lanes:
     fn scatter(vectors: [Self; 4], put: impl FnMut(usize, [u32; 4]));
 
     #[inline(always)]
+    fn splat_each<const N: usize>(words: [u32; N]) -> [Self; N] {
+        let mut vectors = [Self::splat(0); N];
+        for i in 0..N {
+            vectors[i] = Self::splat(words[i]);
+        }
+        vectors
+    }
+
+    #[inline(always)]
     fn from_fn(word: impl FnMut(usize) -> u32) -> Self {
         Self::from_array(std::array::from_fn(word))
     }

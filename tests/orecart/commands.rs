@@ -103,8 +103,10 @@ pub fn assert_real_headers(file: &str, device: &str) {
         let (algo, header, nonce) =
             (text(&case["algo"]), text(&case["header"]), case["nonce"].as_u64().unwrap());
         let hash = case.get("pow_hash").unwrap_or(&case["hash"]);
+        // Decred's genesis block was never mined.
+        let status = i32::from(case["meets_target"] == false);
         assert_eq!(
-            &run(&format!("verify --json -a {algo} {header}")).exits(0).last()["hash"],
+            &run(&format!("verify --json -a {algo} {header}")).exits(status).last()["hash"],
             hash
         );
         // Below an easy block's nonce there may be another that wins.

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use crate::commands::{assert_real_headers, assert_solves};
 use crate::support::miner::{Miner, command, run, run_command};
 use crate::support::pool::Pool;
-use crate::support::{ALGORITHMS, GENESIS, GENESIS_NONCE};
+use crate::support::{GENESIS, GENESIS_NONCE};
 
 /// A `--kernel-dir` in which one file has one edit.
 fn edited(file: &str, from: &str, to: &str) -> TempDir {
@@ -129,7 +129,8 @@ fn opencl_the_amd_path_of_the_prelude_computes_the_same() {
 fn oclgrind_finds_no_race_or_stray_access() {
     let cache = tempfile::tempdir().unwrap();
     let everything_wins = format!("--count 7 --target {}", "f".repeat(64));
-    for algo in ALGORITHMS {
+    let decred = format!("{} --network simnet", "00".repeat(180));
+    for (algo, header) in [("sha256d", GENESIS), ("scrypt", GENESIS), ("decred", &decred)] {
         let mut oclgrind = std::process::Command::new("oclgrind");
         oclgrind.args([
             "--data-races",
@@ -138,7 +139,7 @@ fn oclgrind_finds_no_race_or_stray_access() {
             env!("CARGO_BIN_EXE_orecart"),
         ]);
         oclgrind.args(
-            format!("solve -a {algo} -d 0 --work-size 8 {GENESIS} {everything_wins}").split(' '),
+            format!("solve -a {algo} -d 0 --work-size 8 {header} {everything_wins}").split(' '),
         );
         // orecart opens the loader by name, which passes a preloaded library by.
         oclgrind.env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so;/usr/lib/oclgrind/liboclgrind-rt.so");

@@ -3,6 +3,7 @@
 
 mod commands;
 mod counterparts;
+mod decred;
 mod getwork;
 mod kernels;
 mod outages;

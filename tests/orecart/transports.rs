@@ -12,6 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::support::miner::{Miner, command, run};
 use crate::support::node::{ADDRESS, Chain};
 use crate::support::pool::{Client, Pool};
+use crate::support::wait_until;
 
 /// A server's certificate for `localhost`, and the PEM of the authority that signed it.
 struct Identity {
@@ -39,14 +40,8 @@ impl Identity {
         let file = tempfile::NamedTempFile::new().unwrap();
         let pem = if is_self_signed { own.pem() } else { authority.pem() };
         std::fs::write(&file, pem.replace('\n', "\r\n")).unwrap();
-        let config = ServerConfig::builder_with_provider(
-            rustls::crypto::aws_lc_rs::default_provider().into(),
-        );
-        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let config = config
-            .with_single_cert(vec![own.der().clone()], key.serialize_der().try_into().unwrap());
         Self {
-            config: config.unwrap().into(),
+            config: crate::support::tls_server(&own, &key),
             fingerprint: hex::encode(Sha256::digest(own.der())),
             authority: file,
         }
@@ -171,16 +166,20 @@ fn node_rpc_goes_through_either_kind_of_proxy() {
 
     let (proxy, behind) = (Pool::new(), node.address());
     let miner = Miner::start(&format!("{solo} --proxy socks5://me:secret@{}", proxy.address()));
-    while node.calls("submitblock").len() < 2 {
-        let Some(mut near) = proxy.try_accept() else { continue };
-        assert_eq!(socks_handshake(&mut near)[2], "localhost");
-        let far = TcpStream::connect(&behind).unwrap();
-        for (mut from, mut to) in
-            [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)]
-        {
+    wait_until("a block arrives", || {
+        let Some(mut near) = proxy.try_accept() else {
+            return node.calls("submitblock").len() == 2;
+        };
+        let behind = behind.clone();
+        std::thread::spawn(move || {
+            assert_eq!(socks_handshake(&mut near)[2], "localhost");
+            let mut far = TcpStream::connect(behind).unwrap();
+            let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
             std::thread::spawn(move || copy(&mut from, &mut to));
-        }
-    }
+            copy(&mut far, &mut near)
+        });
+        false
+    });
     miner.finish().exits(0);
 }
 

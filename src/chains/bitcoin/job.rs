@@ -8,7 +8,7 @@ use super::header::Header;
 use super::merkle::{self, Digest};
 use super::{ProofOfWork, difficulty_one};
 use crate::chains::scan::NONCES;
-use crate::chains::target::{Scale, Target, clears};
+use crate::chains::target::{Scale, Target};
 use crate::engine::{self, Bar, Index, Score, Space};
 
 /// An index counts, from its low end: nonce, version bits, extranonce, seconds. Time comes last
@@ -136,15 +136,8 @@ impl engine::Job for Job {
 
     fn check(&self, index: &Index, bar: Bar) -> Result<Score, String> {
         let header = self.header_at(*index);
-        let hash = (self.hash)(&header);
-        clears(hash, bar)?;
-        let makes_block = header.target().is_ok_and(|target| target.is_met_by(hash));
-        Ok(Score {
-            wins: self.target.is_met_by(hash),
-            difficulty: self.scale.difficulty(hash),
-            hash: hash.to_be_bytes(),
-            block: makes_block.then(|| header.block_name()),
-        })
+        self.target
+            .score((self.hash)(&header), bar, self.scale, header.target(), || header.block_name())
     }
 }
 

@@ -15,15 +15,14 @@ mod tests;
 
 use anyhow::Result;
 use ruint::aliases::U256;
-use serde_json::json;
 
 pub use self::header::Header;
 use self::job::{Job, Rolling};
 pub use self::scrypt::Scrypt;
 pub use self::sha256d::Sha256d;
 use super::scan::NONCES;
-use super::target::{Scale, Target, to_hex};
-use super::{Algorithm, Nonces, Report, SourceOptions, Sources};
+use super::target::{Scale, Target};
+use super::{Algorithm, Given, Nonces, Report, SourceOptions, Sources, report};
 use crate::engine::{Index, KnownAnswer, Searcher, Verified};
 use crate::net::{self, Protocol, Server};
 use crate::opencl;
@@ -52,6 +51,13 @@ fn difficulty_one(discount: i32) -> Scale {
     Scale::new(0xffff, 208 + discount)
 }
 
+/// The header that the user gave, and its target or why it has none.
+fn read<P: ProofOfWork>(given: &Given) -> Result<(Header, Result<Target>)> {
+    given.network.as_deref().map(|name| P::COIN.network(name)).transpose()?;
+    let header = Header::new(&given.header)?;
+    Ok((header, given.target.map_or_else(|| header.target(), Ok)))
+}
+
 impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
     type Job = Job;
 
@@ -59,13 +65,13 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         P::NAME
     }
 
-    fn known_answer(self) -> KnownAnswer<Job> {
+    fn known_answers(self) -> Vec<KnownAnswer<Job>> {
         let header = hex::decode(P::GENESIS).ok().and_then(|bytes| Header::new(&bytes).ok());
         let header = header.expect("the genesis header is 80 bytes of hex");
         let winner = Index::from(header.nonce());
         let mut job = Job::new::<P>(header, header.target().expect("the genesis bits are usable"));
         job.nonces = winner - 5..winner + 3;
-        KnownAnswer { job, winner }
+        vec![KnownAnswer { job, winner }]
     }
 
     fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
@@ -86,39 +92,21 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         job
     }
 
-    fn verify(self, header: &[u8], target: Option<Target>) -> Result<(bool, Report)> {
-        let header = Header::new(header)?;
-        let hash = P::hash(&header);
-        let mut report = vec![
-            ("hash", json!(to_hex(hash))),
-            ("block_hash", json!(header.block_name())),
-            ("difficulty", json!(difficulty_one(0).difficulty(hash))),
-        ];
-        let fault = match target.map_or_else(|| header.target(), Ok) {
-            Ok(target) => {
-                report.push(("target", json!(target.to_string())));
-                (!target.is_met_by(hash)).then(|| "the hash is above the target".into())
-            }
-            Err(unusable) => Some(unusable.to_string()),
-        };
-        report.extend(fault.iter().map(|reason| ("reason", json!(reason))));
-        Ok((fault.is_none(), report))
+    fn verify(self, given: &Given) -> Result<(bool, Report)> {
+        let (header, target) = read::<P>(given)?;
+        Ok(report::of_header(P::hash(&header), header.block_name(), difficulty_one(0), target))
     }
 
-    fn solve_job(self, header: &[u8], target: Option<Target>, nonces: Nonces) -> Result<Job> {
-        let header = Header::new(header)?;
-        let mut job = Job::new::<P>(header, target.map_or_else(|| header.target(), Ok)?);
+    fn solve_job(self, given: &Given, nonces: Nonces) -> Result<Job> {
+        let (header, target) = read::<P>(given)?;
+        let mut job = Job::new::<P>(header, target?);
         job.nonces = nonces.within(NONCES)?;
         Ok(job)
     }
 
     fn solution(self, winner: &Verified<Job>) -> Report {
         let header = winner.job().header_at(*winner.proof());
-        vec![
-            ("nonce", json!(header.nonce())),
-            ("hash", json!(hex::encode(winner.score().hash))),
-            ("header", json!(hex::encode(header.bytes()))),
-        ]
+        report::of_solution(header.nonce(), winner.score(), header.bytes())
     }
 
     fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {

@@ -39,15 +39,6 @@ pub fn midstate(header: &[u8; 80]) -> ([u32; 8], [u32; 3]) {
     (state.map(|word| word.0), words(&header[64..]))
 }
 
-#[inline(always)]
-pub fn splat<L: Lanes, const N: usize>(words: [u32; N]) -> [L; N] {
-    let mut vectors = [L::splat(0); N];
-    for i in 0..N {
-        vectors[i] = L::splat(words[i]);
-    }
-    vectors
-}
-
 /// The compression function, as a loop: small code, for where it is not the bottleneck.
 #[inline(always)]
 pub fn compress<L: Lanes>(start: [L; 8], mut block: [L; 16]) -> [L; 8] {

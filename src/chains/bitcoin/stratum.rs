@@ -6,10 +6,12 @@ use super::header::Header;
 use super::job::{Coinbase, Job, Rolling};
 use super::{ProofOfWork, difficulty_one};
 use crate::engine::Verified;
-use crate::net::stratum::{Coin, Params, Terms};
+use crate::net::stratum::{Coin, Manners, Params, Terms};
 
 /// Pools allow about two hours. This is used only once the extranonce has run out.
 const MOST_SECONDS_AHEAD: u32 = 3600;
+/// The version bits that are free for miners.
+const BIP320_BITS: u32 = 0x1fff_e000;
 /// Enough for 2^32 transactions.
 const LONGEST_BRANCH: usize = 32;
 
@@ -19,8 +21,9 @@ pub struct Jobs<P>(pub P);
 impl<P: ProofOfWork> Coin for Jobs<P> {
     type Job = Job;
 
-    /// The bits that BIP320 frees.
-    const VERSION_MASK: u32 = 0x1fff_e000;
+    fn manners(&self) -> Manners {
+        Manners { version_mask: BIP320_BITS, ..Manners::default() }
+    }
 
     fn job(&self, notify: Params, terms: &Terms) -> Result<Job> {
         let mut parent = notify.array(1, "previous hash")?;

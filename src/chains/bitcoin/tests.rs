@@ -1,84 +1,35 @@
 //! Real blocks, and exchanges recorded with real pools.
 
-use std::sync::Arc;
-use std::time::Instant;
-
 use serde_json::{Value, json};
 
 use super::*;
-use crate::engine::Verdict;
-use crate::net::stratum::{Action, Dialect, V1};
+use crate::engine::{Score, Verdict};
+use crate::net::stratum::replay::Client;
 use crate::vectors::{self, text};
 
 fn number(hex: &Value) -> u32 {
     u32::from_str_radix(text(hex), 16).unwrap()
 }
 
-/// Our side of a connection.
-struct Client<P: ProofOfWork> {
-    session: V1<stratum::Jobs<P>>,
-    sent: Vec<Value>,
-    jobs: Vec<(String, Arc<Job>)>,
-    verdicts: Vec<Verdict>,
-}
+/// Finds the share that these `mining.submit` parameters describe, and requires that we write it
+/// the same way. Returns its header and score.
+fn submit<P: ProofOfWork>(
+    client: &mut Client<stratum::Jobs<P>>,
+    params: &Value,
+) -> (String, Score) {
+    let job = client.job(&params[1]);
+    let extranonce = u64::from_str_radix(text(&params[2]), 16).unwrap();
+    let version_bits = params.get(5).map_or(0, number);
+    let index = job.index_with(extranonce, number(&params[3]), number(&params[4]), version_bits);
+    let winner = Verified::of(&job, index);
+    let found = (hex::encode(job.header_at(index).bytes()), winner.score().clone());
 
-impl<P: ProofOfWork> Client<P> {
-    fn new(proof_of_work: P, user: &str) -> Self {
-        let server = Server::parse(&format!("{user}:x@pool:1#xnsub")).unwrap();
-        let options = net::Options::for_tests();
-        let session = V1::start(stratum::Jobs(proof_of_work), &server, &options, Instant::now());
-        Self { session, sent: Vec::new(), jobs: Vec::new(), verdicts: Vec::new() }
+    let mut expected = params.as_array().unwrap().clone();
+    if job.rolling.version_mask != 0 {
+        expected.resize(6, json!("00000000"));
     }
-
-    fn drain(&mut self) {
-        let mut posted = None;
-        while let Some(action) = self.session.poll() {
-            match action {
-                Action::Send(message) => self.sent.push(message),
-                Action::Post(job) => posted = Some(job),
-                Action::Announce(crate::engine::Event::Job { id, .. }) => {
-                    self.jobs.push((id, posted.take().unwrap()));
-                }
-                Action::Settle(_, verdict) => self.verdicts.push(verdict),
-                Action::Announce(other) => panic!("{other:?}"),
-                Action::Redirect(other) => panic!("{other:?}"),
-            }
-        }
-    }
-
-    fn receive(&mut self, message: &Value) {
-        self.session.receive(&message.to_string(), Instant::now()).unwrap();
-        self.drain();
-    }
-
-    /// Answers our latest request of this method.
-    fn answer(&mut self, method: &Value, mut reply: Value) {
-        self.drain();
-        reply["id"] =
-            self.sent.iter().rfind(|sent| sent["method"] == *method).unwrap()["id"].clone();
-        self.receive(&reply);
-    }
-
-    /// Finds the share that these `mining.submit` parameters describe, and requires that we write
-    /// it the same way. Returns its header and score.
-    fn submit(&mut self, params: &Value) -> (String, crate::engine::Score) {
-        let job = &self.jobs.iter().rfind(|(id, _)| params[1] == *id).unwrap().1;
-        let extranonce = u64::from_str_radix(text(&params[2]), 16).unwrap();
-        let version_bits = params.get(5).map_or(0, number);
-        let index =
-            job.index_with(extranonce, number(&params[3]), number(&params[4]), version_bits);
-        let winner = Verified::of(job, index);
-        let found = (hex::encode(job.header_at(index).bytes()), winner.score().clone());
-
-        let mut expected = params.as_array().unwrap().clone();
-        if job.rolling.version_mask != 0 {
-            expected.resize(6, json!("00000000"));
-        }
-        self.session.submit(winner, Instant::now());
-        self.drain();
-        assert_eq!(self.sent.last().unwrap()["params"], json!(expected));
-        found
-    }
+    assert_eq!(client.submit(winner), json!(expected));
+    found
 }
 
 fn assert_close(ours: f64, theirs: &Value) {
@@ -89,17 +40,14 @@ fn assert_close(ours: f64, theirs: &Value) {
 #[ignore = "needs ORECART_VECTORS"]
 fn vectors_of_published_shares() {
     for case in vectors::list("bitcoin/stratum-jobs.json") {
-        let mut client = Client::new(Sha256d, text(&case["submit"][0]));
+        let mut client = Client::new(stratum::Jobs(Sha256d), text(&case["submit"][0]));
         if let Some(mask) = case.get("version_mask") {
             let result = json!({ "version-rolling": true, "version-rolling.mask": mask });
-            client.answer(&json!("mining.configure"), json!({ "result": result }));
+            client.answer("mining.configure", json!({ "result": result })).unwrap();
         }
-        let subscription = json!([[], case["extranonce1"], case["extranonce2_size"]]);
-        client.answer(&json!("mining.subscribe"), json!({ "result": subscription }));
-        client.answer(&json!("mining.authorize"), json!({ "result": true }));
-        client.receive(&json!({ "method": "mining.notify", "params": case["notify"] }));
+        client.start(&case["extranonce1"], &case["extranonce2_size"], &case["notify"]).unwrap();
 
-        let (header, score) = client.submit(&case["submit"]);
+        let (header, score) = submit(&mut client, &case["submit"]);
         assert_eq!(
             (json!(header), json!(hex::encode(score.hash))),
             (case["header"].clone(), case["hash"].clone())
@@ -109,11 +57,8 @@ fn vectors_of_published_shares() {
 }
 
 /// Plays the server's lines to us, and resubmits the recorded shares that were well formed.
-fn replay<P: ProofOfWork>(
-    proof_of_work: P,
-    transcript: &Value,
-) -> Vec<(Value, crate::engine::Score, Verdict)> {
-    let mut client = Client::new(proof_of_work, "worker.1");
+fn replay<P: ProofOfWork>(proof_of_work: P, transcript: &Value) -> Vec<(Value, Score, Verdict)> {
+    let mut client = Client::new(stratum::Jobs(proof_of_work), "worker.1");
     let (mut requests, mut outcomes) = (Vec::<Value>::new(), Vec::new());
     let shares = transcript["shares"].as_array().unwrap();
     for entry in transcript["lines"].as_array().unwrap() {
@@ -121,15 +66,15 @@ fn replay<P: ProofOfWork>(
         if entry["from"] == "client" {
             requests.push(message);
         } else if message.get("method").is_some() {
-            client.receive(&message);
+            client.receive(&message).unwrap();
         } else {
             let request = requests.iter().find(|request| request["id"] == message["id"]).unwrap();
             if request["method"] != "mining.submit" {
-                client.answer(&request["method"], message);
+                client.answer(text(&request["method"]), message).unwrap();
             } else if let Some(share) = shares.iter().find(|share| share["id"] == message["id"]) {
-                let (header, score) = client.submit(&request["params"]);
+                let (header, score) = submit(&mut client, &request["params"]);
                 assert_eq!(header, share["header"]);
-                client.answer(&request["method"], message);
+                client.answer(text(&request["method"]), message).unwrap();
                 outcomes.push((share.clone(), score, client.verdicts.pop().unwrap()));
             }
         }

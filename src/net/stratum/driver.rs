@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::time::{sleep_until, timeout};
@@ -87,7 +87,13 @@ impl<D: Dialect> Pool<D> {
                     }
                 }
             }
-            let (deadline, complaint) = dialect.deadline();
+            let submit_from = dialect.submit_from();
+            let next_finding = async {
+                if let Some(time) = submit_from.filter(|&time| time > Instant::now()) {
+                    sleep_until(time.into()).await;
+                }
+                feed.next().await
+            };
             tokio::select! {
                 line = lines.read() => match line?.as_str() {
                     "" => {}
@@ -96,13 +102,13 @@ impl<D: Dialect> Pool<D> {
                         dialect.receive(line, Instant::now())?;
                     }
                 },
-                finding = feed.next(), if dialect.can_submit() => match finding {
+                finding = next_finding, if submit_from.is_some() => match finding {
                     Finding::Winner(winner) => dialect.submit(winner, Instant::now()),
                     Finding::Spent(_) => feed.reporter().warn(
                         "the job leaves nothing more to vary; the devices idle until the next one",
                     ),
                 },
-                () = sleep_until(deadline.into()) => return Err(anyhow!(complaint)),
+                () = sleep_until(dialect.deadline().into()) => dialect.wake(Instant::now())?,
             }
         }
     }

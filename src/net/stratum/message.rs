@@ -57,8 +57,9 @@ impl Reply {
     /// Only `true` is an acceptance: a null error proves nothing.
     pub fn verdict(&self) -> Verdict {
         let words = self.reason().to_lowercase();
-        let says_stale =
-            ["stale", "job not found", "invalid jobid"].iter().any(|w| words.contains(w));
+        let says_stale = ["stale", "job not found", "no job found", "invalid jobid"]
+            .iter()
+            .any(|w| words.contains(w));
         if self.result == true {
             Verdict::Accepted
         } else if self.code == Some(STALE_CODE) || says_stale {

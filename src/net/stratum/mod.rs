@@ -1,9 +1,12 @@
 //! Stratum: JSON messages, one a line. A dialect is a state machine with no I/O, and one driver
 //! runs them all.
 
+mod coin;
 mod driver;
 mod message;
 mod params;
+#[cfg(test)]
+pub mod replay;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -12,9 +15,10 @@ mod v1;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+pub use coin::{Coin, Extranonce, Manners, Terms};
 pub use params::Params;
 use serde_json::Value;
-pub use v1::{Coin, Terms, V1};
+use v1::V1;
 
 use super::redirect::Redirect;
 use super::{Options, Server, Source};
@@ -26,13 +30,16 @@ pub trait Dialect {
 
     fn receive(&mut self, line: &str, now: Instant) -> Result<()>;
 
-    /// Whether there is room for another share to await its verdict.
-    fn can_submit(&self) -> bool;
+    /// When the next share may be sent. None while too many await their verdicts.
+    fn submit_from(&self) -> Option<Instant>;
 
     fn submit(&mut self, winner: Verified<Self::Job>, now: Instant);
 
-    /// When the server's silence becomes a failure, and what it has failed to do by then.
-    fn deadline(&self) -> (Instant, String);
+    /// When [`Self::wake`] must be called, if nothing happens before.
+    fn deadline(&self) -> Instant;
+
+    /// Fails if the server has been silent for too long.
+    fn wake(&mut self, now: Instant) -> Result<()>;
 
     /// The next thing for the driver to do.
     fn poll(&mut self) -> Option<Action<Self::Job>>;

@@ -38,6 +38,11 @@ impl<Purpose> Requests<Purpose> {
         self.open.remove(&id).map(|open| open.purpose)
     }
 
+    /// Stops waiting for answers to this method.
+    pub fn forget(&mut self, method: &str) {
+        self.open.retain(|_, open| open.method != method);
+    }
+
     pub fn count(&self) -> usize {
         self.open.len()
     }

@@ -42,7 +42,9 @@ struct ToyCoin;
 impl Coin for ToyCoin {
     type Job = Toy;
 
-    const VERSION_MASK: u32 = 0xff00;
+    fn manners(&self) -> Manners {
+        Manners { version_mask: 0xff00, ..Manners::default() }
+    }
 
     fn job(&self, notify: Params, terms: &Terms) -> Result<Toy> {
         notify.bytes(1, "content")?;
@@ -126,9 +128,11 @@ impl Harness {
         self.sent.len() > before
     }
 
-    fn deadline(&self) -> (u64, String) {
-        let (due, complaint) = self.session.deadline();
-        ((due - self.now).as_secs(), complaint)
+    /// How long the pool may stay silent, and the complaint if it does.
+    fn deadline(&mut self) -> (u64, String) {
+        let due = self.session.deadline();
+        self.session.wake(due - Duration::from_millis(1)).unwrap();
+        ((due - self.now).as_secs(), self.session.wake(due).unwrap_err().to_string())
     }
 }
 

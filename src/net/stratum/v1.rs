@@ -10,58 +10,16 @@ use serde_json::{Value, json};
 
 use super::message::{Message, Reply};
 use super::requests::Requests;
-use super::{Action, Dialect, Params};
+use super::{Action, Coin, Dialect, Extranonce, Manners, Params, Terms};
 use crate::engine::{Event, Job, Verdict, Verified};
 use crate::net::redirect::Redirect;
-use crate::net::{Login, Options, Secret, Server};
+use crate::net::{Login, Misconfigured, Options, Secret, Server};
 
 const MOST_LIVE_JOBS: usize = 32;
 const MOST_OPEN_REQUESTS: usize = 32;
 const MOST_BAD_MESSAGES_IN_A_ROW: u32 = 20;
-const LARGEST_EXTRANONCE: usize = 32;
 const LONGEST_JOB_ID: usize = 256;
 const LONGEST_REDIRECT_WAIT: f64 = 60.0;
-
-/// What differs between the coins that use this dialect.
-pub trait Coin {
-    type Job: Job;
-
-    /// The version bits to ask for (BIP310), if any.
-    const VERSION_MASK: u32;
-
-    /// Reads the parameters of `mining.notify`.
-    fn job(&self, notify: Params, terms: &Terms) -> Result<Self::Job>;
-
-    /// The parameters of `mining.submit` that follow the user and the job id.
-    fn share(&self, winner: &Verified<Self::Job>) -> Vec<String>;
-}
-
-/// What the pool had set when a job arrived. The job keeps them.
-pub struct Terms {
-    pub extranonce: Extranonce,
-    pub difficulty: f64,
-    pub version_mask: u32,
-}
-
-#[derive(Clone, Hash)]
-pub struct Extranonce {
-    /// The pool's bytes.
-    pub prefix: Vec<u8>,
-    /// The number of ours.
-    pub size: usize,
-}
-
-impl Extranonce {
-    fn read(params: Params, position: usize) -> Result<Self> {
-        let prefix = params.bytes(position, "extranonce")?;
-        let size = params.number(position + 1, "extranonce2 size")?;
-        ensure!(
-            size.fract() == 0.0 && (0.0..=LARGEST_EXTRANONCE as f64).contains(&size),
-            "the extranonce2 size is {size}, and must be from 0 to {LARGEST_EXTRANONCE}"
-        );
-        Ok(Self { prefix, size: size as usize })
-    }
-}
 
 enum Purpose<J: Job> {
     Configure,
@@ -89,6 +47,7 @@ struct LiveJob<J> {
 
 pub struct V1<C: Coin> {
     coin: C,
+    manners: Manners,
     login: Login,
     options: Options,
     wants_extranonce_changes: bool,
@@ -100,6 +59,7 @@ pub struct V1<C: Coin> {
     version_mask: u32,
     notice: Option<Notice>,
     live: VecDeque<LiveJob<C::Job>>,
+    last_request: Instant,
     work_due: Instant,
     bad_messages: u32,
 }
@@ -107,6 +67,7 @@ pub struct V1<C: Coin> {
 impl<C: Coin> V1<C> {
     pub fn start(coin: C, server: &Server, options: &Options, now: Instant) -> Self {
         let mut session = Self {
+            manners: coin.manners(),
             coin,
             login: server.login.clone(),
             options: options.clone(),
@@ -119,43 +80,55 @@ impl<C: Coin> V1<C> {
             version_mask: 0,
             notice: None,
             live: VecDeque::new(),
+            last_request: now,
             work_due: now + options.work_timeout,
             bad_messages: 0,
         };
         if session.wanted_mask() != 0 {
-            let mask = format!("{:08x}", C::VERSION_MASK);
+            let mask = format!("{:08x}", session.wanted_mask());
             let wishes =
                 json!({ "version-rolling.mask": mask, "version-rolling.min-bit-count": 2 });
             session.request(
                 "mining.configure",
                 json!([["version-rolling"], wishes]),
                 Purpose::Configure,
-                None,
+                now,
             );
         }
-        session.request(
-            "mining.subscribe",
-            json!([options.user_agent]),
-            Purpose::Subscribe,
-            Some(now),
-        );
+        session.request("mining.subscribe", json!([options.user_agent]), Purpose::Subscribe, now);
         session
     }
 
     fn wanted_mask(&self) -> u32 {
-        if self.options.version_rolling { C::VERSION_MASK } else { 0 }
+        if self.options.version_rolling { self.manners.version_mask } else { 0 }
     }
 
-    /// `timed_from` is None for a request that pools may leave unanswered.
     fn request(
         &mut self,
         method: &'static str,
         params: Value,
         purpose: Purpose<C::Job>,
-        timed_from: Option<Instant>,
+        now: Instant,
     ) {
-        let due = timed_from.map(|now| now + self.options.timeout);
+        let may_go_unanswered =
+            matches!(purpose, Purpose::Configure | Purpose::ExtranonceSubscribe);
+        let due = (!may_go_unanswered).then(|| now + self.options.timeout);
         self.actions.push_back(Action::Send(self.requests.open(method, params, purpose, due)));
+        self.last_request = now;
+    }
+
+    /// Also the keep-alive: it is the one harmless request that dcrpool does not hang up on.
+    fn subscribe_to_extranonce(&mut self, now: Instant) {
+        const METHOD: &str = "mining.extranonce.subscribe";
+        self.requests.forget(METHOD);
+        self.request(METHOD, json!([]), Purpose::ExtranonceSubscribe, now);
+    }
+
+    fn keep_alive_due(&self) -> Option<Instant> {
+        self.manners
+            .keep_alive
+            .filter(|_| self.is_authorized)
+            .map(|silence| self.last_request + silence)
     }
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
@@ -187,24 +160,23 @@ impl<C: Coin> V1<C> {
 
     fn on_subscribed(&mut self, reply: &Reply, now: Instant) -> Result<()> {
         if reply.refusal.is_some() || !reply.result.is_array() {
-            bail!("the pool refused the subscription: {}", reply.reason());
+            bail!(
+                "the pool refused the subscription: {}{}",
+                reply.reason(),
+                self.manners.agent_advice
+            );
         }
         let extranonce = Extranonce::read(Params::of(&reply.result), 1);
         self.extranonce = Some(extranonce.context("bad answer to mining.subscribe")?);
         if self.wants_extranonce_changes {
-            self.request(
-                "mining.extranonce.subscribe",
-                json!([]),
-                Purpose::ExtranonceSubscribe,
-                None,
-            );
+            self.subscribe_to_extranonce(now);
         }
         let password = self.login.password.as_ref().map_or("x", Secret::reveal);
         self.request(
             "mining.authorize",
             json!([self.login.user, password]),
             Purpose::Authorize,
-            Some(now),
+            now,
         );
         Ok(())
     }
@@ -286,6 +258,9 @@ impl<C: Coin> V1<C> {
             self.bad_messages = 0;
             return Ok(());
         };
+        if error.is::<Misconfigured>() {
+            return Err(error);
+        }
         self.bad_messages += 1;
         let error = error.context("bad message from the pool");
         if self.bad_messages >= MOST_BAD_MESSAGES_IN_A_ROW {
@@ -334,8 +309,9 @@ impl<C: Coin> Dialect for V1<C> {
         }
     }
 
-    fn can_submit(&self) -> bool {
-        self.requests.count() < MOST_OPEN_REQUESTS
+    fn submit_from(&self) -> Option<Instant> {
+        (self.requests.count() < MOST_OPEN_REQUESTS)
+            .then(|| self.last_request + self.manners.request_spacing)
     }
 
     fn submit(&mut self, winner: Verified<C::Job>, now: Instant) {
@@ -345,16 +321,28 @@ impl<C: Coin> Dialect for V1<C> {
         };
         let fields = self.coin.share(&winner).into_iter().map(Value::from);
         let params = [json!(self.login.user), live.id.clone()].into_iter().chain(fields).collect();
-        self.request("mining.submit", params, Purpose::Submit(winner), Some(now));
+        self.request("mining.submit", params, Purpose::Submit(winner), now);
     }
 
-    fn deadline(&self) -> (Instant, String) {
-        match self.requests.next_due() {
-            Some((due, method)) if due < self.work_due || !self.is_authorized => {
-                (due, format!("the pool did not answer {method} in time"))
-            }
-            _ => (self.work_due, "the pool sent no work in time".into()),
+    fn deadline(&self) -> Instant {
+        let answer_due = self.requests.next_due().map(|(due, _)| due);
+        let work_due = self.is_authorized.then_some(self.work_due);
+        [answer_due, work_due, self.keep_alive_due()]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(self.work_due)
+    }
+
+    fn wake(&mut self, now: Instant) -> Result<()> {
+        if let Some((_, method)) = self.requests.next_due().filter(|&(due, _)| due <= now) {
+            bail!("the pool did not answer {method} in time");
         }
+        ensure!(now < self.work_due, "the pool sent no work in time");
+        if self.keep_alive_due().is_some_and(|due| due <= now) {
+            self.subscribe_to_extranonce(now);
+        }
+        Ok(())
     }
 
     fn poll(&mut self) -> Option<Action<C::Job>> {

@@ -1,3 +1,4 @@
+pub mod dcrd;
 pub mod http;
 pub mod litecoin;
 pub mod miner;
@@ -8,13 +9,12 @@ use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
-pub const ALGORITHMS: &[&str] = &["sha256d", "scrypt"];
 pub const GENESIS: &str = "0100000000000000000000000000000000000000000000000000000000000000000000003ba3edfd7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a29ab5f49ffff001d1dac2b7c";
 pub const GENESIS_HASH: &str = "000000000019d6689c085ae165831e934ff763ae46a2a6c172b3f1b60a8ce26f";
 pub const GENESIS_NONCE: u32 = 2_083_236_893;
 
 /// Only ends a test that has already failed; nothing here is timed.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(240);
 
 pub fn sha256d(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(Sha256::digest(bytes)).into()
@@ -48,4 +48,15 @@ impl Drop for Process {
 pub fn free_port() -> u16 {
     let ports = std::iter::repeat_with(|| fastrand::u16(20_000..32_000));
     ports.take(1000).find(|&port| std::net::TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
+}
+
+pub fn tls_server(
+    certificate: &rcgen::Certificate,
+    key: &rcgen::KeyPair,
+) -> std::sync::Arc<rustls::ServerConfig> {
+    let provider = rustls::crypto::aws_lc_rs::default_provider().into();
+    let config =
+        rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
+    let (chain, key) = (vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
+    config.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap().into()
 }

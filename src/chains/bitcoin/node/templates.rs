@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use serde_json::{Value, json};
 
@@ -16,7 +16,7 @@ use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
 use crate::chains::block_store::BlockStore;
 use crate::chains::outbox::Parcel;
-use crate::chains::solo::{Protocol, Work};
+use crate::chains::solo::{Protocol, Work, random_extranonce};
 use crate::engine::{Goal, Index, Reporter, Verdict};
 use crate::net::{Misconfigured, Refusal, Rpc};
 
@@ -55,8 +55,7 @@ impl<P: ProofOfWork> Templates<P> {
         template.check_rules().map_err(Misconfigured)?;
         let header = template.header();
         let target = header.target().context("the template is malformed")?;
-        // From the system, so that no two rigs of one owner ever search the same block.
-        let extranonce = getrandom::u64().map_err(|error| anyhow!("no random numbers: {error}"))?;
+        let extranonce = random_extranonce()?;
         let mut job = Job::new::<P>(header, target);
         job.rolling.coinbase =
             Some(block::coinbase(&template, &self.payout, extranonce).map_err(Misconfigured)?);

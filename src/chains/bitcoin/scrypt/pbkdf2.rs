@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use crate::chains::bitcoin::header::Header;
-use crate::chains::bitcoin::sha256::{self, IV, PAD, compress, splat};
+use crate::chains::bitcoin::sha256::{self, IV, PAD, compress};
 use crate::simd::Lanes;
 
 /// `Head` in pbkdf2.cl has the same layout.
@@ -43,11 +43,11 @@ fn last_block<L: Lanes>(words: &[L], bits: u32) -> [L; 16] {
 impl<L: Lanes> Keyed<L> {
     #[inline(always)]
     pub fn new(head: &Head, nonces: L) -> Self {
-        let [w0, w1, w2] = splat(head.tail);
+        let [w0, w1, w2] = L::splat_each(head.tail);
         let header_tail = [w0, w1, w2, nonces.swap_bytes()];
         // The password is longer than a block, so the key is its hash.
-        let key = compress(splat(head.midstate), last_block(&header_tail, 640));
-        let mut states = [splat(IV); 2];
+        let key = compress(L::splat_each(head.midstate), last_block(&header_tail, 640));
+        let mut states = [L::splat_each(IV); 2];
         for (state, pad) in states.iter_mut().zip([0x3636_3636, 0x5c5c_5c5c]) {
             let mut block = [L::splat(pad); 16];
             for i in 0..8 {
@@ -61,7 +61,7 @@ impl<L: Lanes> Keyed<L> {
     /// Stretches the header to the 32 words that are mixed.
     #[inline(always)]
     pub fn expand(&self, head: &Head) -> [L; 32] {
-        let inner = compress(self.inner, splat(head.first_block));
+        let inner = compress(self.inner, L::splat_each(head.first_block));
         let ([w0, w1, w2, nonces], mut row) = (self.header_tail, [L::splat(0); 32]);
         for (part, words) in (1..).zip(row.chunks_exact_mut(8)) {
             let digest =

@@ -5,7 +5,7 @@ use std::num::Wrapping;
 use bytemuck::{Pod, Zeroable};
 
 use crate::chains::bitcoin::header::Header;
-use crate::chains::bitcoin::sha256::{self, IV, K, PAD, compress_unrolled, sigma0, sigma1, splat};
+use crate::chains::bitcoin::sha256::{self, IV, K, PAD, compress_unrolled, sigma0, sigma1};
 use crate::chains::scan;
 use crate::simd::Lanes;
 
@@ -47,12 +47,12 @@ impl scan::Head for Head {
     #[inline(always)]
     fn top_words<L: Lanes>(&self, nonces: L) -> L {
         let [w0, w1, w2] = self.tail;
-        let mut block = splat([w0, w1, w2, 0, PAD, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 640]);
+        let mut block = L::splat_each([w0, w1, w2, 0, PAD, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 640]);
         block[3] = nonces.swap_bytes();
-        let digest = compress_unrolled(splat(self.midstate), block);
+        let digest = compress_unrolled(L::splat_each(self.midstate), block);
 
-        let mut block = splat([0, 0, 0, 0, 0, 0, 0, 0, PAD, 0, 0, 0, 0, 0, 0, 256]);
+        let mut block = L::splat_each([0, 0, 0, 0, 0, 0, 0, 0, PAD, 0, 0, 0, 0, 0, 0, 256]);
         block[..8].copy_from_slice(&digest);
-        compress_unrolled::<L>(splat(IV), block)[7].swap_bytes()
+        compress_unrolled::<L>(L::splat_each(IV), block)[7].swap_bytes()
     }
 }

@@ -13,7 +13,7 @@ use super::job::Job;
 use super::network::{BITCOIN, Coin};
 use super::{ProofOfWork, merkle, sha256};
 use crate::chains::scan;
-use crate::engine::{Index, Searcher};
+use crate::engine::{Index, Inline, Lease, Searcher};
 use crate::opencl::{self, Compiler, Knob, SourceFile, Variant};
 use crate::simd::Simd;
 
@@ -40,14 +40,15 @@ impl ProofOfWork for Sha256d {
     }
 
     fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(search) = sha_ni::search(simd) {
-            let search = move |job: &Job, lease: crate::engine::Lease, bar| {
-                search(&head(job, lease.start), lease, bar)
-            };
-            return (Box::new(crate::engine::Inline::new(scan::CPU_GRANULE, search)), simd);
-        }
-        (scan::on_cpu(simd, head), simd)
+        let search = move |job: &Job, lease: Lease, bar| {
+            let head = head(job, lease.start);
+            #[cfg(target_arch = "x86_64")]
+            if let Some(search) = sha_ni::search(simd) {
+                return search(&head, lease, bar);
+            }
+            scan::lanes(simd, head, lease, bar)
+        };
+        (Box::new(Inline::new(scan::CPU_GRANULE, search)), simd)
     }
 }
 
@@ -59,10 +60,10 @@ impl opencl::Design for Sha256d {
     }
 
     fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
-        scan::knobs(device)
+        scan::knobs(device, &[16, 1])
     }
 
     fn searcher(&self, compiler: &Compiler, variant: &Variant) -> Result<Box<dyn Searcher<Job>>> {
-        scan::on_device(compiler, variant, "sha256d", head)
+        scan::on_device(compiler, variant, &["sha256d"], |job, index| (0, head(job, index)))
     }
 }

@@ -1,0 +1,63 @@
+//! What a coin brings to Stratum V1, and what it is told in return.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::Params;
+use crate::engine::{Job, Verified};
+
+const LARGEST_EXTRANONCE: usize = 32;
+
+/// What differs between the coins that use this dialect.
+pub trait Coin {
+    type Job: Job;
+
+    fn manners(&self) -> Manners;
+
+    /// Reads the parameters of `mining.notify`.
+    fn job(&self, notify: Params, terms: &Terms) -> Result<Self::Job>;
+
+    /// The parameters of `mining.submit` that follow the user and the job id.
+    fn share(&self, winner: &Verified<Self::Job>) -> Vec<String>;
+}
+
+/// What a coin's pools offer and expect.
+#[derive(Default)]
+pub struct Manners {
+    /// The version bits to ask for (BIP310), if any.
+    pub version_mask: u32,
+    /// The least time from a request to the next share.
+    pub request_spacing: Duration,
+    /// The longest that we may say nothing.
+    pub keep_alive: Option<Duration>,
+    /// Follows the pool's words when it refuses the subscription.
+    pub agent_advice: &'static str,
+}
+
+/// What the pool had set when a job arrived. The job keeps them.
+pub struct Terms {
+    pub extranonce: Extranonce,
+    pub difficulty: f64,
+    pub version_mask: u32,
+}
+
+#[derive(Clone, Hash)]
+pub struct Extranonce {
+    /// The pool's bytes.
+    pub prefix: Vec<u8>,
+    /// The number of ours.
+    pub size: usize,
+}
+
+impl Extranonce {
+    pub(super) fn read(params: Params, position: usize) -> Result<Self> {
+        let prefix = params.bytes(position, "extranonce")?;
+        let size = params.number(position + 1, "extranonce2 size")?;
+        ensure!(
+            size.fract() == 0.0 && (0.0..=LARGEST_EXTRANONCE as f64).contains(&size),
+            "the extranonce2 size is {size}, and must be from 0 to {LARGEST_EXTRANONCE}"
+        );
+        Ok(Self { prefix, size: size as usize })
+    }
+}

@@ -1,0 +1,72 @@
+//! Our side of a connection, for tests that play a real pool's recorded lines to it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Action, Coin, Dialect, V1};
+use crate::engine::{Event, Verdict, Verified};
+use crate::net::{Options, Server};
+
+pub struct Client<C: Coin> {
+    pub session: V1<C>,
+    pub sent: Vec<Value>,
+    pub verdicts: Vec<Verdict>,
+    jobs: Vec<(String, Arc<C::Job>)>,
+}
+
+impl<C: Coin> Client<C> {
+    pub fn new(coin: C, user: &str) -> Self {
+        let server = Server::parse(&format!("{user}:x@pool:1#xnsub")).unwrap();
+        let session = V1::start(coin, &server, &Options::for_tests(), Instant::now());
+        Self { session, sent: Vec::new(), verdicts: Vec::new(), jobs: Vec::new() }
+    }
+
+    pub fn drain(&mut self) {
+        let mut posted = None;
+        while let Some(action) = self.session.poll() {
+            match action {
+                Action::Send(message) => self.sent.push(message),
+                Action::Post(job) => posted = Some(job),
+                Action::Announce(Event::Job { id, .. }) => {
+                    self.jobs.push((id, posted.take().unwrap()))
+                }
+                Action::Settle(_, verdict) => self.verdicts.push(verdict),
+                Action::Announce(other) => panic!("{other:?}"),
+                Action::Redirect(other) => panic!("{other:?}"),
+            }
+        }
+    }
+
+    pub fn receive(&mut self, message: &Value) -> Result<()> {
+        self.session.receive(&message.to_string(), Instant::now()).map(|()| self.drain())
+    }
+
+    /// Answers our latest request of this method.
+    pub fn answer(&mut self, method: &str, mut reply: Value) -> Result<()> {
+        self.drain();
+        reply["id"] =
+            self.sent.iter().rfind(|sent| sent["method"] == method).unwrap()["id"].clone();
+        self.receive(&reply)
+    }
+
+    /// Goes through the handshake, and takes one job.
+    pub fn start(&mut self, extranonce: &Value, size: &Value, notify: &Value) -> Result<()> {
+        self.answer("mining.subscribe", json!({ "result": [[], extranonce, size] }))?;
+        self.answer("mining.authorize", json!({ "result": true }))?;
+        self.receive(&json!({ "method": "mining.notify", "params": notify }))
+    }
+
+    pub fn job(&self, id: &Value) -> Arc<C::Job> {
+        self.jobs.iter().rfind(|(name, _)| id == name).unwrap().1.clone()
+    }
+
+    /// Returns the parameters that we send for a winner.
+    pub fn submit(&mut self, winner: Verified<C::Job>) -> Value {
+        self.session.submit(winner, Instant::now());
+        self.drain();
+        self.sent.last().unwrap()["params"].clone()
+    }
+}
