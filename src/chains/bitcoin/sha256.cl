@@ -43,18 +43,19 @@ INLINE void sha256_round(uint *s, uint input, uint one)
     s[4] = new_e;
 }
 
-// The compression function, as a loop and out of line: small code that builds quickly, for where it
-// is not the bottleneck. `w` holds the block, and is used up.
-__attribute__((noinline)) void sha256_compress(uint *state, uint *w, uint one)
+// The compression function, a round at a time: small code that builds quickly, for where it is not
+// the bottleneck. `w` holds the block, and is used up.
+INLINE void sha256_compress(uint *state, uint *w, uint one)
 {
     uint s[8];
     UNROLLED for (int i = 0; i < 8; i++)
         s[i] = state[i];
-    ROLLED for (int first = 0; first < 64; first += 16) {
-        UNROLLED for (int i = 0; i < 16; i++) {
-            sha256_round(s, s[7] + SHA256_K[first + i] + w[i], one);
-            w[i] += sigma0(w[(i + 1) % 16]) + w[(i + 9) % 16] + sigma1(w[(i + 14) % 16]);
-        }
+    ROLLED for (int round = 0; round < 64; round++) {
+        sha256_round(s, s[7] + SHA256_K[round] + w[0], one);
+        uint next = w[0] + sigma0(w[1]) + w[9] + sigma1(w[14]);
+        UNROLLED for (int i = 0; i < 15; i++)
+            w[i] = w[i + 1];
+        w[15] = next;
     }
     UNROLLED for (int i = 0; i < 8; i++)
         state[i] += s[i];
