@@ -9,8 +9,9 @@ use anyhow::Result;
 use super::block_store::{BlockStore, Saved};
 use crate::engine::{Feed, Job, Verdict, Verified};
 
-/// Shares past this are given up while the server is away. Blocks never are.
+/// Past these, shares are given up. Blocks never are.
 const MOST_SHARES: usize = 256;
+const MOST_ATTEMPTS: u32 = 3;
 
 /// Clones share their parcels, so that a block found for one node can go to the next.
 pub struct Outbox<J: Job> {
@@ -21,12 +22,16 @@ pub struct Outbox<J: Job> {
 pub struct Parcel<J: Job> {
     winner: Verified<J>,
     pub hex: String,
-    /// An earlier attempt may have arrived, though its answer did not.
-    pub is_repeat: bool,
+    failed_attempts: u32,
     saved: Option<Saved>,
 }
 
 impl<J: Job> Parcel<J> {
+    /// Whether an earlier attempt may have arrived, though its answer did not.
+    pub fn is_repeat(&self) -> bool {
+        self.failed_attempts > 0
+    }
+
     /// The block's name, if it is one.
     pub fn block(&self) -> Option<&str> {
         self.winner.score().block.as_deref()
@@ -56,7 +61,7 @@ impl<J: Job> Outbox<J> {
         if saved.is_none() && parcels.len() >= MOST_SHARES {
             return feed.settle(&winner, Verdict::Stale("too many shares are waiting".into()));
         }
-        parcels.push_back(Parcel { winner, hex, is_repeat: false, saved });
+        parcels.push_back(Parcel { winner, hex, failed_attempts: 0, saved });
     }
 
     /// Sends the oldest parcel, if there is one, and returns its verdict. After an error or a
@@ -68,9 +73,14 @@ impl<J: Job> Outbox<J> {
     ) -> Result<Option<Verdict>> {
         let mut sending = Sending { parcel: self.parcels.borrow_mut().pop_front(), outbox: self };
         let Some(parcel) = &sending.parcel else { return Ok(None) };
-        let verdict = submit(parcel).await.inspect_err(|_| {
+        let outcome = if parcel.block().is_none() && parcel.failed_attempts >= MOST_ATTEMPTS {
+            Ok(Verdict::Stale("the server gave no verdict".into()))
+        } else {
+            submit(parcel).await
+        };
+        let verdict = outcome.inspect_err(|_| {
             if let Some(path) =
-                parcel.saved.as_ref().and_then(Saved::path).filter(|_| !parcel.is_repeat)
+                parcel.saved.as_ref().and_then(Saved::path).filter(|_| !parcel.is_repeat())
             {
                 feed.reporter().warn(format!(
                     "a found block has no verdict yet; it is safe in {}",
@@ -94,8 +104,9 @@ struct Sending<'a, J: Job> {
 
 impl<J: Job> Drop for Sending<'_, J> {
     fn drop(&mut self) {
-        if let Some(parcel) = self.parcel.take() {
-            self.outbox.parcels.borrow_mut().push_front(Parcel { is_repeat: true, ..parcel });
+        if let Some(mut parcel) = self.parcel.take() {
+            parcel.failed_attempts = parcel.failed_attempts.saturating_add(1);
+            self.outbox.parcels.borrow_mut().push_front(parcel);
         }
     }
 }

@@ -3,6 +3,7 @@
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::pin::pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,7 +22,7 @@ const MOST_LIVE_WORKS: usize = 4;
 const BREATHER: Duration = Duration::from_secs(1);
 /// Keeps a server that answers at once with nothing new from being asked in a tight loop.
 const MOMENT: Duration = Duration::from_millis(100);
-/// How long a node may go on offering work for a block that it has accepted from us.
+/// How long a node may go on offering work for a height at which it has a block.
 const LONGEST_LAG: Duration = Duration::from_secs(2);
 
 /// How long pushed work may take to follow a block. dcrd first waits up to 5.5 s for votes.
@@ -151,17 +152,10 @@ impl<J: Job> Solo<J> {
                 }
                 _ => None,
             };
-            let mut work = match arrived {
-                Some(work) => work,
-                None => protocol.fetch().await?,
+            let Some(mut work) = self.fresh_work(protocol, feed, arrived).await? else {
+                turn = Some(Turn::Outdated(None));
+                continue;
             };
-            while self
-                .solved
-                .is_some_and(|(parent, until)| work.parent == parent && Instant::now() < until)
-            {
-                sleep(MOMENT).await;
-                work = protocol.fetch().await?;
-            }
             watch.offer(work.news.take(), P::IS_PUSHED);
 
             let is_repeat =
@@ -175,6 +169,40 @@ impl<J: Job> Solo<J> {
         }
     }
 
+    /// The work that has arrived, or else fetched work. None if a block was found meanwhile: the
+    /// devices are still at the old work, and a block must not wait for a slow answer.
+    async fn fresh_work<P: Protocol<Job = J>>(
+        &mut self,
+        protocol: &Rc<P>,
+        feed: &mut Feed<J>,
+        mut arrived: Option<Work<J>>,
+    ) -> Result<Option<Work<J>>> {
+        let solved = self.solved;
+        let mut fetching = pin!(async {
+            loop {
+                let work = match arrived.take() {
+                    Some(work) => work,
+                    None => protocol.fetch().await?,
+                };
+                if solved
+                    .is_none_or(|(parent, until)| work.parent != parent || Instant::now() >= until)
+                {
+                    return Ok(Some(work));
+                }
+                sleep(MOMENT).await;
+            }
+        });
+        while self.solved == solved {
+            tokio::select! {
+                work = &mut fetching => return work,
+                finding = feed.next() => if let Finding::Winner(winner) = finding {
+                    self.take(winner, feed);
+                },
+            }
+        }
+        Ok(None)
+    }
+
     async fn mine<P: Protocol<Job = J>>(
         &mut self,
         protocol: &P,
@@ -183,6 +211,7 @@ impl<J: Job> Solo<J> {
         renew_at: Instant,
     ) -> Result<Turn<J>> {
         loop {
+            self.deliver(protocol, feed).await?;
             let finding = tokio::select! {
                 finding = feed.next() => finding,
                 work = watch.next() => return Ok(Turn::Outdated(work)),
@@ -201,7 +230,6 @@ impl<J: Job> Solo<J> {
             if self.live.is_empty() {
                 return Ok(Turn::Outdated(None));
             }
-            self.deliver(protocol, feed).await?;
         }
     }
 
@@ -248,13 +276,15 @@ impl<J: Job> Solo<J> {
         {
             match last.insert(verdict) {
                 _ if !self.live.is_empty() => {}
-                Verdict::Accepted => {
-                    self.next_block_due = Instant::now() + self.block_interval;
+                Verdict::Rejected(_) => self.next_block_due = Instant::now() + BREATHER,
+                // Either way the node has a block on that parent.
+                verdict => {
                     self.solved =
                         self.solved.map(|(parent, _)| (parent, Instant::now() + LONGEST_LAG));
+                    if *verdict == Verdict::Accepted {
+                        self.next_block_due = Instant::now() + self.block_interval;
+                    }
                 }
-                Verdict::Rejected(_) => self.next_block_due = Instant::now() + BREATHER,
-                Verdict::Stale(_) => {}
             }
         }
         if Instant::now() < self.next_block_due {

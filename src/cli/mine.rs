@@ -51,7 +51,8 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, matches: &ArgMatches) -> Outcome {
-    let servers = args.servers.servers(matches).map_err(bad_arguments)?;
+    let servers =
+        args.servers.servers(matches, args.solo.cookie.is_some()).map_err(bad_arguments)?;
     args.algo.run(Mine { args, servers }).await
 }
 

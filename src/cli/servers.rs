@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
 
-use crate::net::{Login, Secret, Server};
+use crate::net::{Login, Protocol, Secret, Server};
 
 const PASSWORD_VARIABLE: &str = "ORECART_PASS";
 
@@ -35,7 +35,7 @@ pub struct Args {
 
 impl Args {
     /// `matches` tells where each flag stood on the command line.
-    pub fn servers(&self, matches: &ArgMatches) -> Result<Vec<Server>> {
+    pub fn servers(&self, matches: &ArgMatches, has_cookie: bool) -> Result<Vec<Server>> {
         let parse = |(nth, url): (usize, &String)| {
             Server::parse(url)
                 .with_context(|| format!("the URL of server {} (-o) is not valid", nth + 1))
@@ -45,36 +45,46 @@ impl Args {
             return Ok(servers);
         }
         let places = |flag| Vec::from_iter(matches.indices_of(flag).into_iter().flatten());
-        for (owner, user) in
-            owners(&places("url"), &places("user"), "-u")?.into_iter().zip(&self.user)
-        {
+        let (count, mut anchors) =
+            (servers.len(), Vec::from_iter(places("url").into_iter().zip(0..)));
+        let user_owners = owners(count, &anchors, &places("user"), "-u")?;
+        for (&owner, user) in user_owners.iter().zip(&self.user) {
             servers[owner].login.user = Some(user.clone());
         }
+        // A password that follows a user goes where that user went.
+        anchors.extend(places("user").into_iter().zip(user_owners));
+        anchors.sort_unstable();
         for (owner, pass) in
-            owners(&places("url"), &places("pass"), "-p")?.into_iter().zip(&self.pass)
+            owners(count, &anchors, &places("pass"), "-p")?.into_iter().zip(&self.pass)
         {
             servers[owner].login.password = Some(Secret::from(pass.clone()));
         }
-        for (owner, path) in owners(&places("url"), &places("pass_file"), "--pass-file")?
-            .into_iter()
-            .zip(&self.pass_file)
-        {
+        let file_owners = owners(count, &anchors, &places("pass_file"), "--pass-file")?;
+        for (owner, path) in file_owners.into_iter().zip(&self.pass_file) {
             servers[owner].login.password = Some(read_password(path)?);
         }
-        inherit_logins(&mut servers);
+        inherit_logins(&mut servers, has_cookie);
         if let Ok(password) = std::env::var(PASSWORD_VARIABLE) {
-            fill_passwords(&mut servers, &password.into());
+            fill_passwords(&mut servers, &password.into())?;
         }
         Ok(servers)
     }
 }
 
-/// The server that each use of a flag belongs to: one each if there are as many, else the one before it.
-fn owners(urls: &[usize], uses: &[usize], flag: &str) -> Result<Vec<usize>> {
-    if uses.len() == urls.len() {
-        return Ok((0..urls.len()).collect());
+/// The server that each use of a flag belongs to: one each if there are as many, else that of the
+/// anchor before it. An anchor is a place on the command line, and its server.
+fn owners(
+    servers: usize,
+    anchors: &[(usize, usize)],
+    uses: &[usize],
+    flag: &str,
+) -> Result<Vec<usize>> {
+    if uses.len() == servers {
+        return Ok((0..servers).collect());
     }
-    let before = |place: &usize| urls.iter().rposition(|url| url < place).unwrap_or(0);
+    let before = |place: &usize| {
+        anchors.iter().rfind(|(anchor, _)| anchor < place).map_or(0, |&(_, owner)| owner)
+    };
     let owners: Vec<_> = uses.iter().map(before).collect();
     ensure!(
         owners.is_sorted_by(|a, b| a < b),
@@ -84,10 +94,13 @@ fn owners(urls: &[usize], uses: &[usize], flag: &str) -> Result<Vec<usize>> {
 }
 
 /// A server with no user takes the nearest login of its own kind, so that a node's password never
-/// goes to a pool.
-fn inherit_logins(servers: &mut [Server]) {
+/// goes to a pool. A node that has a cookie needs none.
+fn inherit_logins(servers: &mut [Server], has_cookie: bool) {
     for heir in 0..servers.len() {
         let Server { protocol, login, .. } = servers[heir].clone();
+        if has_cookie && protocol == Protocol::Http {
+            continue;
+        }
         let mut others = servers[..heir].iter().rev().chain(&servers[heir..]);
         let donor = others.find(|other| other.protocol == protocol && other.login.user.is_some());
         if let (None, Some(Server { login: Login { user, password }, .. })) =
@@ -98,17 +111,18 @@ fn inherit_logins(servers: &mut [Server]) {
     }
 }
 
-/// Again only for one kind of server: that of the first which lacks a password.
-fn fill_passwords(servers: &mut [Server], password: &Secret) {
+fn fill_passwords(servers: &mut [Server], password: &Secret) -> Result<()> {
     let mut kind = None;
     for Server { protocol, login, .. } in servers {
-        if login.user.is_some()
-            && login.password.is_none()
-            && kind.get_or_insert(*protocol) == protocol
-        {
+        if login.user.is_some() && login.password.is_none() {
+            ensure!(
+                kind.get_or_insert(*protocol) == protocol,
+                "{PASSWORD_VARIABLE} could be the pool's password or the node's; give the other one its own -p"
+            );
             login.password = Some(password.clone());
         }
     }
+    Ok(())
 }
 
 fn read_password(path: &Path) -> Result<Secret> {
@@ -134,7 +148,11 @@ mod tests {
         let describe = |Server { login: Login { user, password }, .. }| {
             format!("{}:{}", user.unwrap_or_default(), password.as_ref().map_or("", Secret::reveal))
         };
-        Ok(Args::from_arg_matches(&matches)?.servers(&matches)?.into_iter().map(describe).collect())
+        Ok(Args::from_arg_matches(&matches)?
+            .servers(&matches, line.contains("cookie"))?
+            .into_iter()
+            .map(describe)
+            .collect())
     }
 
     #[test]
@@ -144,6 +162,8 @@ mod tests {
             ("-o h:1 -o h:2 -u a -p 1", &["a:1", "a:1"]),
             ("-o h:1 -o h:2 -u a -u b -p 1 -p 2", &["a:1", "b:2"]),
             ("-o h:1 -u a -p 1 -o h:2 -o h:3 -u c", &["a:1", "a:1", "c:"]),
+            ("-u W -o h:1 -u rpc -p secret -o http://h:2", &["W:", "rpc:secret"]),
+            ("-o http://cookie:1 -o http://h:2 -u b -p 2", &[":", "b:2"]),
             ("-o a:1@h:1 -o h:2 -p 2", &["a:1", "a:2"]),
             ("-o http://h:1 -u rpc -p secret -o h:2", &["rpc:secret", ":"]),
             (

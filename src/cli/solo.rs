@@ -22,7 +22,7 @@ pub struct Args {
     network: Option<String>,
     /// The node's cookie file, for a node with no -u [default: its usual place]
     #[arg(long, value_name = "FILE", alias = "cookie-file", alias = "rpccookiefile")]
-    cookie: Option<PathBuf>,
+    pub cookie: Option<PathBuf>,
     /// Rest this long after each accepted block
     #[arg(long, value_name = "SECONDS", value_parser = input::seconds_or_zero)]
     block_interval: Option<Duration>,

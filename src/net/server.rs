@@ -60,6 +60,9 @@ impl Server {
         };
         // Split by hand, because people leave `/`, `#` and `@` unescaped in logins.
         let (login, place) = match rest.rsplit_once('@') {
+            Some((credentials, _)) if protocol == Protocol::Http && credentials.contains('/') => {
+                bail!("it has a / before an @; write %2F in a login, or %40 in a path")
+            }
             Some((credentials, place)) => (parse_login(credentials)?, place),
             None => (Login::default(), rest),
         };
@@ -190,6 +193,7 @@ mod tests {
             ("u:hunter2@fe80::1:3333", "brackets"),
             ("u:hunter2%ff@h:1", "UTF-8"),
             ("h:1#hunter2", "xnsub"),
+            ("http://h:1/hunter2@other:2", "%40"),
             ("", "host"),
         ] {
             let error = format!("{:#}", Server::parse(text).unwrap_err());

@@ -60,13 +60,14 @@ fn getwork_is_chosen_when_there_are_no_templates_and_shows_reject_reasons() {
         server(move |call| match call.params.get(0).map(|_| submissions.fetch_add(1, Relaxed)) {
             None => work(0, EASY),
             Some(0) => result(json!(false)).with_header(header("X-Reject-Reason", "pool is full")),
+            Some(1) => result(json!(null)),
             Some(_) => result(json!(true)),
         });
     assert_eq!(
         run(&mine(&server, "--shares 30")).exits(0).says("pool is full").counts(),
-        [30, 1, 0]
+        [30, 2, 0]
     );
-    assert_eq!(headers(&server).len(), 31);
+    assert_eq!(headers(&server).len(), 32);
     assert!(
         server.calls("getwork")[0].header("X-Mining-Extensions").unwrap().contains("rollntime")
     );

@@ -117,6 +117,34 @@ fn a_block_is_on_disk_before_it_is_sent_and_is_sent_until_it_has_a_verdict() {
 }
 
 #[test]
+fn a_block_does_not_wait_for_a_slow_template() {
+    // 70 million hashes: as a rule, more than are done in the second before the renewal.
+    let chain = Chain::new(json!({ "longpollid": null, "capabilities": [], "bits": "1d3fffff" }));
+    let requests = AtomicUsize::new(0);
+    let node = chain.serve_with(move |call| {
+        if call.method == "getblocktemplate" && requests.fetch_add(1, Relaxed) > 0 {
+            std::thread::sleep(crate::support::PATIENCE);
+        }
+        None
+    });
+    mine(&node, "--blocks 1 --timeout 1000").finish().exits(0);
+    assert_eq!(chain.height(), 1);
+}
+
+#[test]
+fn any_answer_to_a_block_is_a_verdict_and_a_stale_one_is_not_solved_again_at_once() {
+    let times = Arc::new(Mutex::new(Vec::new()));
+    let record = times.clone();
+    let node = Chain::new(json!({})).serve_with(move |call| {
+        let mut times = is_submission(call).then(|| record.lock())?;
+        times.push(Instant::now());
+        Some(result([json!("inconclusive"), json!(false), json!(true)][times.len() - 1].clone()))
+    });
+    assert_eq!(mine(&node, "--blocks 1").finish().exits(0).counts(), [1, 1, 0]);
+    assert!(times.lock().windows(2).all(|pair| (pair[1] - pair[0]).as_secs() >= 1));
+}
+
+#[test]
 fn a_block_outlives_a_killed_miner() {
     let (chain, folder) = (Chain::new(json!({})), tempfile::tempdir().unwrap());
     let start = |node| Miner::spawn(command(&arguments(node, "--block-dir")).arg(folder.path()));
@@ -249,6 +277,10 @@ fn a_password_comes_from_a_file_or_the_environment_and_is_never_shown() {
             .never_says("hunter2")
             .never_says("cmlnOmh1");
     }
+    Miner::spawn(mine("-o 127.0.0.1:1 -u wallet").env("ORECART_PASS", "hunter2"))
+        .finish()
+        .exits(2)
+        .says("pool's password or the node's");
     Miner::spawn(&mut mine("-p wrong")).wait_for("refused the login");
     Miner::start(&arguments(&node, "--cookie /no/such/cookie"))
         .wait_for("could not read the cookie");

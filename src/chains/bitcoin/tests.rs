@@ -79,7 +79,7 @@ fn replay<P: ProofOfWork>(proof_of_work: P, transcript: &Value) -> Vec<(Value, S
             }
         }
     }
-    assert_eq!(outcomes.len(), shares.len());
+    assert_eq!((outcomes.len(), client.warnings), (shares.len(), Vec::new()));
     outcomes
 }
 

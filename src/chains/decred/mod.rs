@@ -20,7 +20,7 @@ use super::scan::NONCES;
 use super::target::Target;
 use super::{Algorithm, Given, Nonces, Report, SourceOptions, Sources, report};
 use crate::engine::{Index, KnownAnswer, Searcher, Verified};
-use crate::net::{self, Misconfigured, Protocol, Server};
+use crate::net::{self, Protocol, Server};
 use crate::opencl;
 use crate::simd::Simd;
 
@@ -54,8 +54,7 @@ impl Decred {
         match self.0 {
             Some(named) if named != in_force => {
                 let (named, needed) = (named.algorithm(), in_force.algorithm());
-                Err(Misconfigured(anyhow!("the work is for {needed}, not {named}; use -a decred"))
-                    .into())
+                Err(anyhow!("the work is for {needed}, not {named}; use -a decred"))
             }
             _ => Ok(in_force),
         }

@@ -11,6 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::Decred;
@@ -140,7 +141,8 @@ struct Getwork {
 impl Getwork {
     fn work(self: &Rc<Self>, data: &[u8]) -> Result<Work<Job>> {
         let (header, in_force) = Header::from_work(data)?;
-        let (hash, target) = (self.decred.agree(in_force)?, header.target()?);
+        let (hash, target) =
+            (self.decred.agree(in_force).map_err(Misconfigured)?, header.target()?);
         self.height.set(header.height());
         let mut job =
             solo_job(hash, header.with(EXTRA_DATA, &random_extranonce()?.to_le_bytes()), target);
@@ -178,8 +180,8 @@ impl Getwork {
     }
 
     async fn ask_verdict(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        match self.rpc.call("getwork", json!([parcel.hex])).await {
-            Ok(reply) if reply.result => return Ok(Verdict::Accepted),
+        match self.rpc.call::<Box<RawValue>>("getwork", json!([parcel.hex])).await {
+            Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
             Ok(_) => {}
             Err(error) => {
                 let refusal =
@@ -193,7 +195,7 @@ impl Getwork {
         let has_block = async || {
             self.rpc.call::<IgnoredAny>("getblockheader", json!([parcel.block()])).await.is_ok()
         };
-        if parcel.is_repeat && has_block().await {
+        if parcel.is_repeat() && has_block().await {
             return Ok(Verdict::Accepted);
         }
         Ok(Verdict::Rejected("dcrd gives its reason only in its own log".into()))

@@ -10,7 +10,6 @@ use super::header::{EXTRA_DATA, Hash, Header, LENGTH, NONCE, TIME};
 use super::job::Job;
 use super::network::Network;
 use crate::engine::Verified;
-use crate::net::Misconfigured;
 use crate::net::stratum::{Coin, Extranonce, Manners, Params, Terms};
 
 /// dcrpool allows five requests a second, and loses a share that comes sooner.
@@ -79,7 +78,7 @@ impl Coin for Jobs {
         let header = header.with(ours.start, &fastrand::u32(..).to_le_bytes());
 
         let target = header.target()?;
-        self.network.check_work(target).map_err(Misconfigured)?;
+        self.network.check_work(target)?;
         // A regnet's vote is not in the header, so there the user's word counts.
         let by_height = self.network.hash_at(header.height());
         let hash = if is_legacy {

@@ -113,9 +113,9 @@ fn work_for_another_network_names_the_setting() {
     for (network, header, cause) in
         [("mainnet", simnet, "too easy for mainnet"), ("simnet", mainnet, "is mainnet's")]
     {
-        let error =
-            client(network).start(&json!("aabbccdd"), &json!(4), &notify(&header)).unwrap_err();
-        assert!(error.is::<Misconfigured>() && format!("{error:#}").contains(cause), "{error:#}");
+        let mut pool = client(network);
+        pool.start(&json!("aabbccdd"), &json!(4), &notify(&header)).unwrap();
+        assert!(pool.jobs.is_empty() && pool.warnings[0].contains(cause), "{:?}", pool.warnings);
     }
 }
 

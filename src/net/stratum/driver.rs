@@ -47,7 +47,8 @@ impl<D: Dialect> Pool<D> {
             }
             feed.withdraw();
             feed.reporter().note(format!("the pool redirects to {next}"));
-            let _ = timeout(wait, self.abandon_shares(feed)).await;
+            // No backup takes over meanwhile, so the pool may not ask for longer than any other silence.
+            let _ = timeout(wait.min(self.options.timeout), self.abandon_shares(feed)).await;
             server = next;
         }
     }

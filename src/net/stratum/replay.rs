@@ -14,14 +14,21 @@ pub struct Client<C: Coin> {
     pub session: V1<C>,
     pub sent: Vec<Value>,
     pub verdicts: Vec<Verdict>,
-    jobs: Vec<(String, Arc<C::Job>)>,
+    pub warnings: Vec<String>,
+    pub jobs: Vec<(String, Arc<C::Job>)>,
 }
 
 impl<C: Coin> Client<C> {
     pub fn new(coin: C, user: &str) -> Self {
         let server = Server::parse(&format!("{user}:x@pool:1#xnsub")).unwrap();
         let session = V1::start(coin, &server, &Options::for_tests(), Instant::now());
-        Self { session, sent: Vec::new(), verdicts: Vec::new(), jobs: Vec::new() }
+        Self {
+            session,
+            sent: Vec::new(),
+            verdicts: Vec::new(),
+            warnings: Vec::new(),
+            jobs: Vec::new(),
+        }
     }
 
     pub fn drain(&mut self) {
@@ -33,6 +40,7 @@ impl<C: Coin> Client<C> {
                 Action::Announce(Event::Job { id, .. }) => {
                     self.jobs.push((id, posted.take().unwrap()))
                 }
+                Action::Announce(Event::Warning { text }) => self.warnings.push(text),
                 Action::Settle(_, verdict) => self.verdicts.push(verdict),
                 Action::Announce(other) => panic!("{other:?}"),
                 Action::Redirect(other) => panic!("{other:?}"),

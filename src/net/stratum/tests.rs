@@ -260,6 +260,10 @@ fn a_bad_message_is_a_warning_and_a_run_of_them_ends_the_connection() {
         assert!(text.contains(cause), "{text}");
     }
     assert!(pool.texts.len() == 3 && pool.is_live(0));
+    for id in 4..40 {
+        pool.reply(id, json!(true)).unwrap();
+        assert!(pool.line("garbage").is_ok() && pool.is_live(0));
+    }
     assert!((0..20).any(|_| pool.line("garbage").is_err()));
 }
 

@@ -13,7 +13,7 @@ use super::requests::Requests;
 use super::{Action, Coin, Dialect, Extranonce, Manners, Params, Terms};
 use crate::engine::{Event, Job, Verdict, Verified};
 use crate::net::redirect::Redirect;
-use crate::net::{Login, Misconfigured, Options, Secret, Server};
+use crate::net::{Login, Options, Secret, Server};
 
 const MOST_LIVE_JOBS: usize = 32;
 const MOST_OPEN_REQUESTS: usize = 32;
@@ -133,7 +133,11 @@ impl<C: Coin> V1<C> {
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
         reply.refusal = reply.refusal.map(|text| self.login.quote(&text));
-        match reply.id.and_then(|id| self.requests.answer(id)) {
+        let purpose = reply.id.and_then(|id| self.requests.answer(id));
+        if purpose.is_some() {
+            self.bad_messages = 0;
+        }
+        match purpose {
             Some(Purpose::Configure) if reply.result["version-rolling"] == true => {
                 let mask = Params(std::slice::from_ref(&reply.result["version-rolling.mask"]));
                 let outcome = self.set_version_mask(mask, now);
@@ -258,9 +262,6 @@ impl<C: Coin> V1<C> {
             self.bad_messages = 0;
             return Ok(());
         };
-        if error.is::<Misconfigured>() {
-            return Err(error);
-        }
         self.bad_messages += 1;
         let error = error.context("bad message from the pool");
         if self.bad_messages >= MOST_BAD_MESSAGES_IN_A_ROW {

@@ -11,6 +11,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use ruint::aliases::U256;
 use serde::Deserialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 
 use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::job::Job;
@@ -128,8 +129,8 @@ impl<P: ProofOfWork> Protocol for Getwork<P> {
     }
 
     async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        let reason = match self.rpc.call("getwork", json!([parcel.hex])).await {
-            Ok(Reply { result: true, .. }) => return Ok(Verdict::Accepted),
+        let reason = match self.rpc.call::<Box<RawValue>>("getwork", json!([parcel.hex])).await {
+            Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
             Ok(Reply { headers, .. }) => self
                 .rpc
                 .quote(header_text(&headers, "x-reject-reason").unwrap_or("no reason given")),

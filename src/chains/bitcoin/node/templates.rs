@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::block::{self, Payout};
@@ -33,8 +34,9 @@ pub struct Templates<P> {
     rpc: Rc<Rpc>,
     payout: Payout,
     reporter: Reporter,
-    /// Taken by the session's first fetch, which makes the checks that are needed only once.
-    first_fetch: Cell<Option<BlockStore>>,
+    store: BlockStore,
+    /// Whether a fetch has been through the steps that a session needs only once.
+    has_begun: Cell<bool>,
     proof_of_work: PhantomData<P>,
 }
 
@@ -47,8 +49,15 @@ pub fn request<P: ProofOfWork>(more: &[(&str, &str)]) -> Value {
 
 impl<P: ProofOfWork> Templates<P> {
     pub fn new(rpc: Rc<Rpc>, payout: Payout, store: &BlockStore, reporter: &Reporter) -> Self {
-        let first_fetch = Cell::new(Some(store.clone()));
-        Self { rpc, payout, reporter: reporter.clone(), first_fetch, proof_of_work: PhantomData }
+        let (store, has_begun) = (store.clone(), Cell::new(false));
+        Self {
+            rpc,
+            payout,
+            reporter: reporter.clone(),
+            store,
+            has_begun,
+            proof_of_work: PhantomData,
+        }
     }
 
     fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<Job>> {
@@ -102,10 +111,11 @@ impl<P: ProofOfWork> Templates<P> {
 
     /// Sends the blocks that an earlier run left without a verdict, if they extend this tip and
     /// pay this address. True if there were any.
-    async fn resend_saved(&self, store: &BlockStore, template: &Template) -> Result<bool> {
+    async fn resend_saved(&self, template: &Template) -> Result<bool> {
         let (parent, script) = (hex::encode(template.parent()), hex::encode(&self.payout.script));
         let mut has_sent = false;
-        for (saved, hex) in store
+        for (saved, hex) in self
+            .store
             .waiting()
             .filter(|(_, hex)| hex.get(8..72) == Some(&parent) && hex.contains(&script))
         {
@@ -125,8 +135,11 @@ impl<P: ProofOfWork> Templates<P> {
     }
 
     async fn submit_hex(&self, hex: &str, is_repeat: bool) -> Result<Verdict> {
-        let reason = match self.rpc.call::<Option<String>>("submitblock", json!([hex])).await {
-            Ok(reply) => reply.result.map(|reason| self.rpc.quote(&reason)),
+        let reason = match self.rpc.call::<Box<RawValue>>("submitblock", json!([hex])).await {
+            // Any other answer is a verdict too, or the block would be sent for ever.
+            Ok(reply) => Some(reply.result.get().trim_matches('"'))
+                .filter(|answer| !["null", "true"].contains(answer))
+                .map(|reason| self.rpc.quote(reason)),
             Err(error) => match Refusal::of(&error) {
                 Some(refusal) if JUDGING_CODES.contains(&refusal.code) => {
                     Some(refusal.message.clone())
@@ -159,16 +172,19 @@ impl<P: ProofOfWork> Protocol for Templates<P> {
             anyhow::Ok(Rc::new(self.rpc.call("getblocktemplate", request::<P>(&[])).await?.result))
         };
         let mut template: Rc<Template> = ask().await?;
-        let Some(store) = self.first_fetch.take() else { return self.work(template) };
-        if self.resend_saved(&store, &template).await? {
+        if self.has_begun.get() {
+            return self.work(template);
+        }
+        if self.resend_saved(&template).await? {
             template = ask().await?;
         }
         let work = self.work(template.clone())?;
         self.propose(&template, &work.job).await?;
+        self.has_begun.set(true);
         Ok(work)
     }
 
     async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        self.submit_hex(&parcel.hex, parcel.is_repeat).await
+        self.submit_hex(&parcel.hex, parcel.is_repeat()).await
     }
 }
