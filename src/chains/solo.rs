@@ -195,9 +195,7 @@ impl<J: Job> Solo<J> {
         while self.solved == solved {
             tokio::select! {
                 work = &mut fetching => return work,
-                finding = feed.next() => if let Finding::Winner(winner) = finding {
-                    self.take(winner, feed);
-                },
+                winner = feed.next_winner() => self.take(winner, feed),
             }
         }
         Ok(None)

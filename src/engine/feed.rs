@@ -86,6 +86,15 @@ impl<J: Job> Feed<J> {
         }
     }
 
+    /// The next winner, for a caller that can do nothing about a spent job. Cancel safe.
+    pub async fn next_winner(&mut self) -> Verified<J> {
+        loop {
+            if let Finding::Winner(winner) = self.next().await {
+                return winner;
+            }
+        }
+    }
+
     /// Records what became of a winner.
     pub fn settle(&self, winner: &Verified<J>, verdict: Verdict) {
         let accepted = verdict == Verdict::Accepted;

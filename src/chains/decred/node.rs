@@ -23,7 +23,7 @@ use crate::chains::block_store::BlockStore;
 use crate::chains::outbox::{Outbox, Parcel};
 use crate::chains::solo::{Protocol, Solo, Work, random_extranonce};
 use crate::chains::target::Target;
-use crate::engine::{Event, Feed, Finding, Goal, Verdict};
+use crate::engine::{Event, Feed, Goal, Verdict};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source, Subscription};
 
 /// The websocket reports every change, and asking is costly: after a new block, dcrd can hold a
@@ -120,9 +120,7 @@ impl Source<Job> for Node {
     fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
         async {
             loop {
-                if let Finding::Winner(winner) = feed.next().await {
-                    self.solo.take(winner, feed);
-                }
+                self.solo.take(feed.next_winner().await, feed);
             }
         }
         .boxed_local()

@@ -119,9 +119,7 @@ impl<D: Dialect> Pool<D> {
         let unanswered = self.dialect.take().map(D::close).unwrap_or_default();
         unanswered.iter().for_each(|winner| lose(winner, feed));
         loop {
-            if let Finding::Winner(winner) = feed.next().await {
-                lose(&winner, feed);
-            }
+            lose(&feed.next_winner().await, feed);
         }
     }
 }

@@ -28,7 +28,7 @@ use crate::chains::SourceOptions;
 use crate::chains::block_store::BlockStore;
 use crate::chains::outbox::Outbox;
 use crate::chains::solo::Solo;
-use crate::engine::{Event, Feed, Finding};
+use crate::engine::{Event, Feed};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source};
 
 /// What all of a run's nodes have in common.
@@ -186,14 +186,13 @@ impl<P: ProofOfWork> Source<Job> for Node<P> {
     fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
         async {
             loop {
-                if let Finding::Winner(winner) = feed.next().await {
-                    let solo = if self.getwork.has_job(winner.job()) {
-                        &mut self.getwork
-                    } else {
-                        &mut self.templates
-                    };
-                    solo.take(winner, feed);
-                }
+                let winner = feed.next_winner().await;
+                let solo = if self.getwork.has_job(winner.job()) {
+                    &mut self.getwork
+                } else {
+                    &mut self.templates
+                };
+                solo.take(winner, feed);
             }
         }
         .boxed_local()
