@@ -21,6 +21,7 @@ leave_out() {
 
 need_packages litecoind || leave_out litecoind_ "this system has no litecoind package."
 need_python_packages py-bitcoinkernel==0.1.0a5 || leave_out bitcoinkernel_ "py-bitcoinkernel did not install."
+need_python_packages ethash==1.1.0 || leave_out ethash_judge "the ethash package did not install."
 need_node_package foundation-stratum@0.0.42 || leave_out foundation_stratum "the pool server did not install."
 
 # These two depend on the machine rather than on anything that could be installed.

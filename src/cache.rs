@@ -1,7 +1,8 @@
 //! Files that only save time, such as compiled kernels. Deleting or damaging them loses nothing.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 use std::path::PathBuf;
+use std::time::SystemTime;
 use std::{env, fs};
 
 use sha2::{Digest, Sha256};
@@ -13,7 +14,7 @@ pub struct Cache {
     folder: Option<PathBuf>,
 }
 
-/// One file: a SHA-256 checksum, then the content.
+/// One file: a BLAKE3 checksum, then the content.
 pub struct Entry {
     path: Option<PathBuf>,
 }
@@ -45,7 +46,30 @@ impl Entry {
     pub fn load(&self) -> Option<Vec<u8>> {
         let mut checksum = fs::read(self.path.as_ref()?).ok()?;
         let content = checksum.split_off(CHECKSUM_BYTES.min(checksum.len()));
-        (Sha256::digest(&content)[..] == checksum).then_some(content)
+        (blake3::hash(&content) == checksum[..]).then_some(content)
+    }
+
+    /// Loads content of a known size in place, and marks it as used. False if it is missing or damaged.
+    pub fn load_into(&self, content: &mut [u8]) -> bool {
+        let mut load = || {
+            let mut file = fs::File::open(self.path.as_ref()?).ok()?;
+            let mut checksum = [0; CHECKSUM_BYTES];
+            file.read_exact(&mut checksum).and_then(|()| file.read_exact(content)).ok()?;
+            let _ = file.set_modified(SystemTime::now());
+            Some(blake3::hash(content) == checksum)
+        };
+        load() == Some(true)
+    }
+
+    /// Deletes all but the files of this kind that were last stored or marked as used.
+    pub fn prune_kind(&self, keep: usize) {
+        let folder = self.path.as_ref().and_then(|path| fs::read_dir(path.parent()?).ok());
+        let files = folder.into_iter().flatten().flatten();
+        let mut files: Vec<_> = files
+            .filter_map(|file| Some((file.metadata().ok()?.modified().ok()?, file.path())))
+            .collect();
+        files.sort_unstable();
+        files.iter().rev().skip(keep).for_each(|(_, path)| drop(fs::remove_file(path)));
     }
 
     /// Replaces the file in one step, so that processes can share a cache.
@@ -55,7 +79,7 @@ impl Entry {
         };
         fs::create_dir_all(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&Sha256::digest(content))?;
+        file.write_all(blake3::hash(content).as_bytes())?;
         file.write_all(content)?;
         file.persist(path)?;
         Ok(())
@@ -89,7 +113,22 @@ mod tests {
             for damaged in [&altered, &whole[..place]] {
                 fs::write(path, damaged).unwrap();
                 assert_eq!(entry.load(), None);
+                assert!(!entry.load_into(&mut [0; 7]));
             }
         }
+    }
+
+    #[test]
+    fn pruning_keeps_what_was_used_last() {
+        let folder = tempfile::tempdir().unwrap();
+        let entries = ["a", "b", "c"].map(|name| Cache::at(folder.path()).entry("kind", &[name]));
+        for (age, entry) in (1..).zip(&entries) {
+            entry.store(b"content").unwrap();
+            let time = SystemTime::now() - std::time::Duration::from_secs(100 * age);
+            fs::File::open(entry.path.as_ref().unwrap()).unwrap().set_modified(time).unwrap();
+        }
+        assert!(entries[2].load_into(&mut [0; 7]));
+        entries[0].prune_kind(2);
+        assert_eq!(entries.map(|entry| entry.load().is_some()), [true, false, true]);
     }
 }

@@ -4,6 +4,7 @@ mod cache;
 mod chains;
 mod cli;
 mod engine;
+mod memory;
 mod monitor;
 mod net;
 mod opencl;

@@ -2,7 +2,7 @@
 
 use super::{Algorithm, Name, Task, open_opencl};
 use crate::cache::Cache;
-use crate::engine::{Event, Harvest, Index, Job, Lease, Reporter, Searcher, Verified};
+use crate::engine::{Event, Harvest, Index, Job, Lease, Preparation, Reporter, Searcher, Verified};
 use crate::opencl::{self, Compiler, Design, Variant, Vendor};
 use crate::simd::Simd;
 
@@ -21,13 +21,13 @@ fn leases(row: Index, rng: &mut fastrand::Rng) -> Vec<Lease> {
     leases
 }
 
-fn assert_agrees<A: Algorithm>(algorithm: A, searcher: &mut dyn Searcher<A::Job>, what: &str) {
-    assert_agrees_on(algorithm.practice_job([0x5a; 32], 1e30), searcher, what);
+fn assert_agrees<A: Algorithm>(algorithm: &A, searcher: &mut dyn Searcher<A::Job>, what: &str) {
+    assert_agrees_on(algorithm.test_job(), searcher, what);
 }
 
 pub fn assert_agrees_on<J: Job>(job: J, searcher: &mut dyn Searcher<J>, what: &str) {
     let (job, mut rng) = (std::sync::Arc::new(job), fastrand::Rng::with_seed(7));
-    searcher.prepare(&job, &|| false).unwrap();
+    searcher.prepare(&job, &Preparation::UNWATCHED).unwrap();
     for lease in leases(job.space().row, &mut rng) {
         let mut search = |bar| {
             searcher.launch(&job, lease, bar).unwrap();
@@ -72,8 +72,8 @@ impl Task for EverySimdLevel {
     async fn run<A: Algorithm>(self, algorithm: A) {
         for simd in Simd::supported() {
             let what = format!("{} with {}", algorithm.name(), simd.level());
-            assert_agrees(algorithm, &mut *algorithm.cpu(simd).0, &what);
-            super::open_cpu(algorithm, simd).expect(&what);
+            assert_agrees(&algorithm, &mut *algorithm.cpu(simd).0, &what);
+            super::open_cpu(&algorithm, simd).expect(&what);
         }
     }
 }
@@ -112,13 +112,13 @@ impl Task for EveryKnob {
                     Variant { vendor: device.vendor, defines: knobs.iter().map(value).collect() };
                 let mut searcher = design.searcher(&compiler, &variant).unwrap();
                 assert_agrees(
-                    algorithm,
+                    &algorithm,
                     &mut *searcher,
                     &format!("{}, {variant}", algorithm.name()),
                 );
 
-                let (job, lease) = (super::endless_job(algorithm), Lease { start: 0, count: 256 });
-                searcher.prepare(&job, &|| false).unwrap();
+                let (job, lease) = (algorithm.test_job(), Lease { start: 0, count: 256 });
+                searcher.prepare(&job, &Preparation::UNWATCHED).unwrap();
                 searcher.launch(&job, lease, job.bar(1.0)).unwrap();
                 assert!(matches!(searcher.collect().unwrap(), Harvest::Overflowed));
             }
@@ -142,7 +142,7 @@ async fn opencl_falls_back_to_the_portable_kernel_with_a_warning() {
     let (algorithm, cache) = (super::Bitcoin(super::Sha256d), tempfile::tempdir().unwrap());
     let device = opencl::Device { vendor: foreign, ..real };
 
-    let tested = open_opencl(algorithm, &device, &options(&cache), &reporter).unwrap();
+    let tested = open_opencl(&algorithm, &device, &options(&cache), &reporter).unwrap();
     assert!(tested.method.starts_with("portable kernel"), "{}", tested.method);
     let warned = |event| matches!(event, Event::Warning { text } if text.contains("portable"));
     assert!(received.try_iter().any(warned));
@@ -161,5 +161,5 @@ fn opencl_scrypt_splits_its_scratch_at_the_allocation_limit() {
     let mut searcher =
         design.searcher(&compiler, &Variant { vendor: device.vendor, defines }).unwrap();
     assert_eq!(searcher.shape().largest, 256);
-    assert_agrees(algorithm, &mut *searcher, "split scratch");
+    assert_agrees(&algorithm, &mut *searcher, "split scratch");
 }

@@ -5,6 +5,7 @@ mod block_store;
 #[cfg(test)]
 mod conformance;
 mod decred;
+mod ethash;
 mod options;
 mod outbox;
 pub mod practice;
@@ -20,9 +21,11 @@ use clap::ValueEnum;
 
 use self::bitcoin::{Bitcoin, Scrypt, Sha256d};
 use self::decred::{Decred, Hash};
+use self::ethash::Ethash;
 pub use self::options::SourceOptions;
 pub use self::report::Report;
 use self::target::Target;
+use crate::cache::Cache;
 use crate::engine::{Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified};
 use crate::net::{Server, Source};
 use crate::opencl;
@@ -43,12 +46,20 @@ pub enum Name {
     DecredBlake3,
     /// Decred before it
     DecredBlake256,
+    /// Ethereum before the Merge, and the chains that kept its rules
+    #[value(alias = "ethereum")]
+    Ethash,
+    /// Ethereum Classic and Mordor
+    Etchash,
 }
 
 impl Name {
-    /// Leaves out a name that only chooses among others.
+    /// Leaves out a name that only chooses among others, or among their settings.
     pub fn distinct() -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied().filter(|&name| name != Self::Decred)
+        Self::value_variants()
+            .iter()
+            .copied()
+            .filter(|&name| ![Self::Decred, Self::Etchash].contains(&name))
     }
 
     pub async fn run<T: Task>(self, task: T) -> T::Output {
@@ -58,6 +69,8 @@ impl Name {
             Self::Decred => task.run(Decred(None)).await,
             Self::DecredBlake3 => task.run(Decred(Some(Hash::Blake3))).await,
             Self::DecredBlake256 => task.run(Decred(Some(Hash::Blake256))).await,
+            Self::Ethash => task.run(Ethash::original(Cache::for_user())).await,
+            Self::Etchash => task.run(Ethash::classic(Cache::for_user())).await,
         }
     }
 }
@@ -72,32 +85,48 @@ pub trait Task {
 pub type Sources<J> = Vec<Box<dyn Source<J>>>;
 
 /// Everything that the commands need from an algorithm.
-pub trait Algorithm: Copy + Send + Sync + 'static {
+pub trait Algorithm: Clone + Send + Sync + 'static {
     type Job: Job;
 
-    fn name(self) -> &'static str;
+    fn name(&self) -> &'static str;
 
     /// One for each form of job, so that the self-test runs every kernel.
-    fn known_answers(self) -> Vec<KnownAnswer<Self::Job>>;
+    fn known_answers(&self) -> Vec<KnownAnswer<Self::Job>>;
 
     /// The searcher for one thread, and the level that it really uses.
-    fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Self::Job>>, Simd);
+    fn cpu(&self, simd: Simd) -> (Box<dyn Searcher<Self::Job>>, Simd);
 
-    fn opencl(self) -> impl opencl::Design<Job = Self::Job>;
+    fn opencl(&self) -> impl opencl::Design<Job = Self::Job>;
 
     /// A block of the practice chain that follows `parent` and takes about `work` indexes to win.
-    fn practice_job(self, parent: [u8; 32], work: f64) -> Self::Job;
+    fn practice_job(&self, parent: [u8; 32], work: f64) -> Self::Job;
+
+    /// A job that nothing wins, and that is cheap to prepare.
+    #[cfg(test)]
+    fn test_job(&self) -> Self::Job {
+        self.practice_job([0x5a; 32], 1e30)
+    }
+
+    /// What `bench` measures.
+    fn bench_job(&self, _wishes: BenchWishes) -> Result<Self::Job> {
+        Ok(endless_job(self))
+    }
+
+    /// Further figures for `bench`, taken once the devices have stopped.
+    fn bench_extras(&self, _job: &Self::Job) -> Report {
+        Report::new()
+    }
 
     /// Whether a header is valid, and its particulars. An error means that it is not a header.
-    fn verify(self, given: &Given) -> Result<(bool, Report)>;
+    fn verify(&self, given: &Given) -> Result<(bool, Report)>;
 
     /// The job of trying `nonces` in a header.
-    fn solve_job(self, given: &Given, nonces: Nonces) -> Result<Self::Job>;
+    fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Self::Job>;
 
-    fn solution(self, winner: &Verified<Self::Job>) -> Report;
+    fn solution(&self, winner: &Verified<Self::Job>) -> Report;
 
     /// A source for each server, in the protocol that it speaks.
-    fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Self::Job>>;
+    fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Self::Job>>;
 }
 
 /// What the user gave to `verify` or `solve`.
@@ -107,6 +136,23 @@ pub struct Given {
     /// In place of the header's own.
     pub target: Option<Target>,
     pub network: Option<String>,
+    /// These two go with a header that is only a hash.
+    pub height: Option<u64>,
+    pub nonce: Option<u64>,
+}
+
+impl Given {
+    fn expect_whole_header(&self) -> Result<()> {
+        let has_extras = self.height.is_some() || self.nonce.is_some();
+        anyhow::ensure!(!has_extras, "--height and --nonce are for -a ethash and -a etchash");
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct BenchWishes {
+    pub height: Option<u64>,
+    pub has_gpu: bool,
 }
 
 /// `--start` and `--count`.
@@ -126,17 +172,17 @@ impl Nonces {
 }
 
 /// A job for measuring: nothing wins it.
-pub fn endless_job<A: Algorithm>(algorithm: A) -> A::Job {
+pub fn endless_job<A: Algorithm>(algorithm: &A) -> A::Job {
     algorithm.practice_job([0; 32], 1e30)
 }
 
-pub fn open_cpu<A: Algorithm>(algorithm: A, simd: Simd) -> Result<Tested<A::Job>> {
+pub fn open_cpu<A: Algorithm>(algorithm: &A, simd: Simd) -> Result<Tested<A::Job>> {
     let (searcher, simd) = algorithm.cpu(simd);
     Tested::new(searcher, simd.level().to_string(), algorithm.known_answers())
 }
 
 pub fn open_opencl<A: Algorithm>(
-    algorithm: A,
+    algorithm: &A,
     device: &opencl::Device,
     options: &opencl::Options,
     reporter: &Reporter,

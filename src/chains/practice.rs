@@ -13,7 +13,7 @@ const BLOCK_TIME: Duration = Duration::from_secs(2);
 const FIRST_MEASUREMENT: Duration = Duration::from_millis(200);
 
 pub async fn run<A: Algorithm>(
-    algorithm: A,
+    algorithm: &A,
     mut feed: Feed<A::Job>,
     block_interval: Duration,
 ) -> Infallible {

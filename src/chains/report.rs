@@ -17,11 +17,18 @@ pub fn of_header(
     scale: Scale,
     target: Result<Target>,
 ) -> (bool, Report) {
-    let mut report = vec![
-        ("hash", json!(to_hex(hash))),
-        ("block_hash", json!(block_name)),
-        ("difficulty", json!(scale.difficulty(hash))),
-    ];
+    of_hash(hash, vec![("block_hash", json!(block_name))], scale, target)
+}
+
+pub fn of_hash(
+    hash: U256,
+    particulars: Report,
+    scale: Scale,
+    target: Result<Target>,
+) -> (bool, Report) {
+    let mut report = vec![("hash", json!(to_hex(hash)))];
+    report.extend(particulars);
+    report.push(("difficulty", json!(scale.difficulty(hash))));
     let fault = match target {
         Ok(target) => {
             report.push(("target", json!(target.to_string())));

@@ -22,8 +22,6 @@ const MOST_LIVE_WORKS: usize = 4;
 const BREATHER: Duration = Duration::from_secs(1);
 /// Keeps a server that answers at once with nothing new from being asked in a tight loop.
 const MOMENT: Duration = Duration::from_millis(100);
-/// How long a node may go on offering work for a height at which it has a block.
-const LONGEST_LAG: Duration = Duration::from_secs(2);
 
 /// How long pushed work may take to follow a block. dcrd first waits up to 5.5 s for votes.
 const LONGEST_PUSH: Duration = Duration::from_secs(6);
@@ -62,6 +60,9 @@ pub trait Protocol {
     /// Whether news is a stream that is never out of date, and that follows each accepted block.
     /// It is then waited for, and work is fetched only when it fails.
     const IS_PUSHED: bool = false;
+
+    /// How long a node may go on offering work for a height at which it has a block.
+    const LONGEST_LAG: Duration = Duration::from_secs(2);
 
     async fn fetch(self: &Rc<Self>) -> Result<Work<Self::Job>>;
 
@@ -258,6 +259,13 @@ impl<J: Job> Solo<J> {
         }
     }
 
+    /// Between sessions.
+    pub async fn keep_winners(&mut self, feed: &mut Feed<J>) -> Infallible {
+        loop {
+            self.take(feed.next_winner().await, feed);
+        }
+    }
+
     pub fn has_job(&self, job: &Arc<J>) -> bool {
         self.live.iter().any(|work| Arc::ptr_eq(&work.job, job))
     }
@@ -278,7 +286,7 @@ impl<J: Job> Solo<J> {
                 // Either way the node has a block on that parent.
                 verdict => {
                     self.solved =
-                        self.solved.map(|(parent, _)| (parent, Instant::now() + LONGEST_LAG));
+                        self.solved.map(|(parent, _)| (parent, Instant::now() + P::LONGEST_LAG));
                     if *verdict == Verdict::Accepted {
                         self.next_block_due = Instant::now() + self.block_interval;
                     }

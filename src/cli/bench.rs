@@ -8,8 +8,8 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 use super::hardware::{self, Hardware};
-use super::{Outcome, Status, bad_arguments, input};
-use crate::chains::{Algorithm, Name, Task, endless_job};
+use super::{Error, Outcome, Status, bad_arguments, input};
+use crate::chains::{Algorithm, BenchWishes, Name, Report, Task};
 use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Rig};
 use crate::monitor::{Monitor, text, units};
 
@@ -24,6 +24,9 @@ pub struct Args {
     /// How long to measure each algorithm
     #[arg(long, value_parser = input::seconds, default_value = "5")]
     seconds: Duration,
+    /// Ethash: the block height to measure at [default: epoch 400 with a GPU, else 0]
+    #[arg(long, value_name = "N", value_parser = input::number)]
+    height: Option<u64>,
     /// Print a line of JSON for each algorithm and device
     #[arg(long)]
     json: bool,
@@ -49,15 +52,23 @@ struct Bench<'a> {
 
 impl Task for Bench<'_> {
     /// What went wrong, for each device whose rate cannot be trusted.
-    type Output = anyhow::Result<Vec<String>>;
+    type Output = Result<Vec<String>, Error>;
 
     async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output {
+        let wishes = BenchWishes { height: self.args.height, has_gpu: self.hardware.has_gpu() };
+        let job = Arc::new(algorithm.bench_job(wishes).map_err(bad_arguments)?);
         let monitor = Monitor::start(false)?;
         let reporter = monitor.reporter().clone();
-        let rig = Rig::start(self.hardware.devices(algorithm, &reporter), &reporter)?;
+        let rig = Rig::start(self.hardware.devices(&algorithm, &reporter), &reporter)?;
         let feed = rig.feed(0, &Quota::unlimited());
         rig.opened().await;
-        feed.post(Arc::new(endless_job(algorithm)), Goal::Every);
+        feed.post(job.clone(), Goal::Every);
+        let is_preparing = |device: &DeviceSnapshot| {
+            device.state != DeviceState::Failed && device.sustained_rate == 0.0
+        };
+        while reporter.snapshot().devices.iter().any(is_preparing) {
+            sleep(Duration::from_millis(10)).await;
+        }
         tokio::select! {
             () = sleep(self.args.seconds) => {}
             _ = rig.all_failed() => {}
@@ -65,10 +76,11 @@ impl Task for Bench<'_> {
         let drained = timeout(DRAIN, rig.stop()).await;
         drop(monitor);
 
+        let extras = algorithm.bench_extras(&job);
         let mut faults = Vec::from_iter(drained.err().map(|_| "a device did not finish".into()));
         for device in reporter.snapshot().devices {
             if device.state != DeviceState::Failed {
-                print(algorithm.name(), &device, self.args.json);
+                print(algorithm.name(), &device, &extras, self.args.json);
             }
             let name = format!("{} on {}", algorithm.name(), device.device);
             faults.extend(fault(&device).map(|fault| format!("{name} {fault}")));
@@ -90,19 +102,24 @@ fn fault(device: &DeviceSnapshot) -> Option<String> {
     }
 }
 
-fn print(algo: &str, snapshot: &DeviceSnapshot, json: bool) {
+fn print(algo: &str, snapshot: &DeviceSnapshot, extras: &Report, json: bool) {
     let DeviceSnapshot { device, name, sustained_rate: rate, checked, expected, counts, .. } =
         snapshot;
+    let steps = snapshot.preparation.iter().map(|(step, time)| (step, time.as_secs_f64()));
     text::print(&if json {
-        json!({
+        let mut line = json!({
             "algo": algo, "device": device, "name": name, "rate": rate, "unit": "H/s",
             "checked": checked, "expected": expected, "hardware_errors": counts.hardware_errors,
-        })
-        .to_string()
+        });
+        steps.for_each(|(step, seconds)| line[format!("{step}_seconds")] = seconds.into());
+        extras.iter().for_each(|(name, value)| line[name] = value.clone());
+        line.to_string()
     } else {
         let (rate, name) = (units::rate(*rate), text::plain(name));
+        let steps: String =
+            steps.map(|(step, seconds)| format!(", {step} {seconds:.2} s")).collect();
         format!(
-            "{algo:<16}{device:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}"
+            "{algo:<16}{device:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}{steps}"
         )
     });
 }

@@ -45,6 +45,15 @@ pub struct Args {
     /// Ask pools to announce extranonce changes, as a #xnsub suffix does for one
     #[arg(long)]
     extranonce_subscribe: bool,
+    /// Ask this often for work where it is not pushed [default: 0.5 for Ethash]
+    #[arg(long, value_name = "SECONDS", value_parser = input::seconds)]
+    poll_interval: Option<Duration>,
+    /// Do not tell Ethash servers our rate
+    #[arg(long)]
+    no_report_hashrate: bool,
+    /// ethminer's flag for what is the default here.
+    #[arg(short = 'R', long, hide = true, conflicts_with = "no_report_hashrate")]
+    report_hashrate: bool,
 }
 
 fn user_agent(text: &str) -> Result<String> {
@@ -86,6 +95,8 @@ impl Args {
             redirect_domains: self.allow_redirect.clone(),
             version_rolling: !self.no_version_rolling,
             extranonce_subscribe: self.extranonce_subscribe,
+            poll_interval: self.poll_interval,
+            report_rate: !self.no_report_hashrate,
             user_agent: self.user_agent.clone(),
         })
     }

@@ -46,6 +46,9 @@ pub struct Args {
     /// The most memory to use on each OpenCL device, such as 512M or 4G [default: three quarters]
     #[arg(long, value_name = "SIZE", value_parser = input::size)]
     gpu_mem: Option<u64>,
+    /// The largest single buffer, for a driver that grants less than it says [default: what it says]
+    #[arg(long, value_name = "SIZE", value_parser = input::size)]
+    gpu_buffer: Option<u64>,
     /// Use the .cl files in this folder in place of the built-in ones of the same names
     #[arg(long, value_name = "DIR")]
     kernel_dir: Option<PathBuf>,
@@ -80,7 +83,7 @@ impl Args {
         } else {
             parse_list(&self.devices.join(",")).context("the device list is not valid")?
         };
-        share_memory(&mut chosen, self.gpu_mem);
+        share_memory(&mut chosen, self);
         Ok(Hardware {
             simd,
             chosen,
@@ -111,12 +114,18 @@ impl Hardware {
         }
     }
 
+    pub fn has_gpu(&self) -> bool {
+        self.chosen
+            .iter()
+            .any(|choice| matches!(choice, Choice::OpenCl(_, device) if device.is_gpu))
+    }
+
     pub fn untuned(mut self) -> Self {
         self.opencl.tune = false;
         self
     }
 
-    pub fn devices<A: Algorithm>(&self, algorithm: A, reporter: &Reporter) -> Vec<Device<A::Job>> {
+    pub fn devices<A: Algorithm>(&self, algorithm: &A, reporter: &Reporter) -> Vec<Device<A::Job>> {
         let (launch_time, simd) = (self.launch_time, self.simd);
         let mut used = Vec::new();
         let device = |choice| match choice {
@@ -125,12 +134,16 @@ impl Hardware {
                 name: format!("{} x {}", self.threads, processor_name()),
                 threads: self.threads,
                 pace: Pace { launch_time, fixed_size: None, check_budget: CPU_CHECK_BUDGET },
-                open: Arc::new(move || chains::open_cpu(algorithm, simd)),
+                open: {
+                    let algorithm = algorithm.clone();
+                    Arc::new(move || chains::open_cpu(&algorithm, simd))
+                },
             },
             Choice::OpenCl(index, device) => {
                 used.push(index);
                 let kind = if device.is_gpu { "gpu" } else { "cl" };
-                let (options, reporter) = (self.opencl.clone(), reporter.clone());
+                let (algorithm, options, reporter) =
+                    (algorithm.clone(), self.opencl.clone(), reporter.clone());
                 Device {
                     label: match used.iter().filter(|&&other| other == index).count() {
                         1 => format!("{kind}{index}"),
@@ -144,7 +157,7 @@ impl Hardware {
                         check_budget: GPU_CHECK_BUDGET,
                     },
                     open: Arc::new(move || {
-                        chains::open_opencl(algorithm, &device, &options, &reporter)
+                        chains::open_opencl(&algorithm, &device, &options, &reporter)
                     }),
                 }
             }
@@ -154,15 +167,18 @@ impl Hardware {
 }
 
 /// Divides each device's memory among the workers on it.
-fn share_memory(chosen: &mut [Choice], cap: Option<u64>) {
+fn share_memory(chosen: &mut [Choice], args: &Args) {
+    let cap = args.gpu_mem;
     let index_of =
         |choice: &Choice| if let Choice::OpenCl(index, _) = choice { Some(*index) } else { None };
     let indexes: Vec<_> = chosen.iter().filter_map(index_of).collect();
     for choice in chosen {
         if let Choice::OpenCl(index, device) = choice {
             let workers = indexes.iter().filter(|other| *other == index).count() as u64;
-            device.memory_budget =
-                cap.map_or(device.memory_budget, |cap| cap.min(device.memory)) / workers;
+            for share in [&mut device.memory_budget, &mut device.memory_limit] {
+                *share = cap.map_or(*share, |cap| cap.min(device.memory)) / workers;
+            }
+            device.largest_buffer = device.largest_buffer.min(args.gpu_buffer.unwrap_or(u64::MAX));
         }
     }
 }

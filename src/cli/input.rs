@@ -14,12 +14,15 @@ pub struct HeaderArgs {
     /// The algorithm
     #[arg(short, long, value_name = "NAME", ignore_case = true, default_value = "sha256d")]
     pub algo: Name,
-    /// The block header, in hex
+    /// The block header in hex; for Ethash, the header hash
     #[arg(required = true)]
     header: Vec<String>,
     /// The target as a hex number, in place of the header's own
     #[arg(long, value_name = "HEX", value_parser = target)]
     target: Option<Target>,
+    /// Ethash: the block's height
+    #[arg(long, value_name = "N", value_parser = number)]
+    height: Option<u64>,
     /// The chain, if it is not mainnet and that matters
     #[arg(long, value_name = "NAME")]
     network: Option<String>,
@@ -32,7 +35,8 @@ impl HeaderArgs {
     pub fn given(&self) -> Result<Given> {
         // Unquoted hex with spaces in it arrives as several arguments.
         let header = bytes(&self.header.join(" ")).context("the header is not valid")?;
-        Ok(Given { header, target: self.target, network: self.network.clone() })
+        let (target, height) = (self.target, self.height);
+        Ok(Given { header, target, network: self.network.clone(), height, nonce: None })
     }
 }
 
@@ -66,6 +70,17 @@ fn target(text: &str) -> Result<Target> {
     );
     ensure!((1..=64).contains(&digits.len()), "a target has 64 hex digits, not {}", digits.len());
     Target::new(U256::from_str_radix(&digits, 16)?)
+}
+
+/// Hex, which needs its `0x` or all its digits so that it cannot be meant as decimal.
+pub fn wide_nonce(text: &str) -> Result<u64> {
+    let digits = hex_digits(text)?;
+    ensure!(
+        digits.len() == 16 || (digits.len() < 16 && without_prefix(text.trim()).is_some()),
+        "expected 16 hex digits, or fewer after 0x, but there are {}",
+        digits.len()
+    );
+    Ok(u64::from_str_radix(&digits, 16)?)
 }
 
 /// Decimal, or hex after `0x`.
@@ -129,6 +144,17 @@ mod tests {
         for text in ["", "0", "1d00ffff", &"f".repeat(65)] {
             assert!(target(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn a_wide_nonce_cannot_be_taken_for_decimal() {
+        assert_eq!(
+            [" 0X10", "0000000000000010\r\n"].map(|text| wide_nonce(text).unwrap()),
+            [16; 2]
+        );
+        assert!(
+            ["10", "0x", "", "18446744073709551615"].iter().all(|text| wide_nonce(text).is_err())
+        );
     }
 
     #[test]

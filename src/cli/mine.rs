@@ -73,12 +73,12 @@ impl Task for Mine {
         let monitor = Monitor::start(args.json)?;
         let reporter = monitor.reporter().clone();
         let hardware = args.hardware.choose(&reporter).map_err(bad_arguments)?;
-        let rig = Rig::start(hardware.devices(algorithm, &reporter), &reporter)?;
+        let rig = Rig::start(hardware.devices(&algorithm, &reporter), &reporter)?;
         let quota = Quota::new(args.shares, args.blocks);
 
         let mut work = pin!(async {
             if args.local {
-                match practice::run(algorithm, rig.feed(0, &quota), options.block_interval).await {}
+                match practice::run(&algorithm, rig.feed(0, &quota), options.block_interval).await {}
             }
             let feeds = (0..).map(|rank| rig.feed(rank, &quota));
             net::serve(sources.into_iter().zip(feeds).collect(), options.net.retry_delay).await

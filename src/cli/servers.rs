@@ -17,6 +17,8 @@ pub struct Args {
     #[arg(
         short = 'o',
         long,
+        short_alias = 'P',
+        alias = "pool",
         value_name = "URL",
         required_unless_present = "local",
         conflicts_with = "local"
@@ -37,6 +39,7 @@ impl Args {
     /// `matches` tells where each flag stood on the command line.
     pub fn servers(&self, matches: &ArgMatches, has_cookie: bool) -> Result<Vec<Server>> {
         let parse = |(nth, url): (usize, &String)| {
+            ensure!(url != "exit", "orecart never gives up on its servers; leave out -P exit");
             Server::parse(url)
                 .with_context(|| format!("the URL of server {} (-o) is not valid", nth + 1))
         };

@@ -35,7 +35,7 @@ impl Task for Args {
 
         let monitor = Monitor::start(false)?;
         let hardware = self.hardware.choose(monitor.reporter()).map_err(bad_arguments)?;
-        let winner = lowest_winner(algorithm, job, hardware, monitor.reporter()).await?;
+        let winner = lowest_winner(&algorithm, job, hardware, monitor.reporter()).await?;
         drop(monitor);
         let winner = winner.ok_or_else(|| {
             Error(Status::No, anyhow::anyhow!("no nonce in the range meets the target"))
@@ -46,7 +46,7 @@ impl Task for Args {
 }
 
 pub async fn lowest_winner<A: Algorithm>(
-    algorithm: A,
+    algorithm: &A,
     job: A::Job,
     hardware: Hardware,
     reporter: &Reporter,

@@ -1,7 +1,7 @@
 //! What happens in a run, and the handle through which it is counted and announced.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -139,6 +139,17 @@ impl Reporter {
             let (device, error) = (device.label.clone(), format!("{error:#}"));
             self.announce(Event::DeviceFailed { device, error });
         });
+    }
+
+    pub(super) fn device_note(&self, device: usize, text: &str) {
+        let label = self.0.stats.lock().device(device).label.clone();
+        self.note(format!("{label}: {text}"));
+    }
+
+    pub(super) fn prepared(&self, device: usize, step: &'static str, time: Duration) {
+        let mut stats = self.0.stats.lock();
+        let longest = stats.device(device).preparation.entry(step).or_default();
+        *longest = time.max(*longest);
     }
 
     pub(super) fn progress(&self, device: usize, progress: &Progress) {

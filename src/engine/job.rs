@@ -66,4 +66,6 @@ pub struct Score {
     pub hash: [u8; 32],
     /// The block's name, if the proof is good enough to make one.
     pub block: Option<String>,
+    /// What else the check worked out that goes with the proof, such as a mix hash.
+    pub witness: Vec<u8>,
 }

@@ -1,17 +1,24 @@
 //! What the engine needs from a device.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 
-use super::{Bar, Job, Lease};
+use super::{Bar, Job, Lease, Reporter};
 
 /// Searches leases on one device. It lives on its worker's thread.
 pub trait Searcher<J: Job> {
     fn shape(&self) -> Shape;
 
-    /// Builds costly state, such as a dataset, before the first launch of a job. Slow work polls
-    /// `cancelled` and returns early when it is true; no launch of that job follows.
-    fn prepare(&mut self, _job: &J, _cancelled: &dyn Fn() -> bool) -> Result<()> {
+    /// Builds costly state, such as a dataset, before the first launch of a job. Slow work returns
+    /// early once it is cancelled; no launch of that job follows.
+    fn prepare(&mut self, _job: &J, _preparation: &Preparation) -> Result<()> {
         Ok(())
+    }
+
+    /// Hears of each wrong result. True if it will mend its state when it is next prepared.
+    fn was_wrong(&mut self) -> bool {
+        false
     }
 
     /// Starts to look for everything in `lease` that clears `bar`.
@@ -19,6 +26,35 @@ pub trait Searcher<J: Job> {
 
     /// Waits for the oldest launch.
     fn collect(&mut self) -> Result<Harvest<J::Proof>>;
+}
+
+/// What a searcher can ask and tell while it prepares.
+pub struct Preparation<'a> {
+    pub is_cancelled: &'a dyn Fn() -> bool,
+    /// With the device's number.
+    pub(super) audience: Option<(&'a Reporter, usize)>,
+}
+
+impl Preparation<'_> {
+    /// For trials: it runs to its end, and nobody hears of it.
+    pub const UNWATCHED: Preparation<'static> =
+        Preparation { is_cancelled: &|| false, audience: None };
+
+    pub fn note(&self, text: &str) {
+        self.audience.iter().for_each(|(reporter, device)| reporter.device_note(*device, text));
+    }
+
+    /// Records how long the device waited for a step. `bench` shows it under that name.
+    pub fn took(&self, step: &'static str, time: Duration) {
+        self.audience.iter().for_each(|(reporter, device)| reporter.prepared(*device, step, time));
+    }
+}
+
+#[cfg(test)]
+impl<'a> Preparation<'a> {
+    pub fn until(is_cancelled: &'a dyn Fn() -> bool) -> Self {
+        Self { is_cancelled, audience: None }
+    }
 }
 
 /// The launches that suit a searcher.

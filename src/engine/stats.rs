@@ -1,6 +1,6 @@
 //! Counts and rates. A rate is finished work over wall time, so a silent device falls to zero.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use serde::Serialize;
@@ -50,6 +50,9 @@ pub struct DeviceSnapshot {
     /// From the start of the first launch to the end of the last.
     #[serde(skip)]
     pub sustained_rate: f64,
+    /// The longest that each step of preparing for a job has taken.
+    #[serde(skip)]
+    pub preparation: BTreeMap<&'static str, Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -93,6 +96,7 @@ pub struct Stats {
 pub struct DeviceStats {
     pub label: String,
     pub name: String,
+    pub preparation: BTreeMap<&'static str, Duration>,
     threads: usize,
     opened: usize,
     failed: usize,
@@ -237,6 +241,7 @@ impl DeviceStats {
             rate: self.recent_rate(now),
             average_rate: per_second(self.searched, now - first),
             counts: self.counts,
+            preparation: self.preparation.clone(),
             checked: self.checked,
             expected: self.expected,
             slowest_job_switch_ms: self.slowest_job_switch.as_secs_f64() * 1e3,

@@ -33,7 +33,8 @@ impl Job for Multiples {
     fn check(&self, proof: &Index, _bar: Bar) -> Result<Score, String> {
         let mut hash = [0; 32];
         hash[..16].copy_from_slice(&proof.to_be_bytes());
-        let score = Score { wins: true, difficulty: *proof as f64, hash, block: None };
+        let score =
+            Score { witness: Vec::new(), wins: true, difficulty: *proof as f64, hash, block: None };
         proof.is_multiple_of(self.every.into()).then_some(score).ok_or("not a multiple".into())
     }
 }
@@ -60,8 +61,9 @@ impl Searcher<Multiples> for Card {
         Shape { depth: 2, granule: 64, largest: 500 }
     }
 
-    fn prepare(&mut self, job: &Multiples, cancelled: &dyn Fn() -> bool) -> Result<()> {
-        while self.fault == Fault::SlowToPrepare && job.every == 13 && !cancelled() {
+    fn prepare(&mut self, job: &Multiples, preparation: &Preparation) -> Result<()> {
+        while self.fault == Fault::SlowToPrepare && job.every == 13 && !(preparation.is_cancelled)()
+        {
             std::thread::yield_now();
         }
         Ok(())

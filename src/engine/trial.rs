@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Harvest, Index, Job, Lease, Searcher, Verified};
+use super::{Harvest, Index, Job, Lease, Preparation, Searcher, Verified};
 
 /// A job whose whole space is one small launch, and the only index in it that clears its bar.
 pub struct KnownAnswer<J> {
@@ -23,7 +23,7 @@ impl<J: Job> KnownAnswer<J> {
     fn find_with(self, searcher: &mut dyn Searcher<J>) -> Result<()> {
         let job = std::sync::Arc::new(self.job);
         let (indexes, bar) = (job.space().indexes, job.bar(0.0));
-        searcher.prepare(&job, &|| false)?;
+        searcher.prepare(&job, &Preparation::UNWATCHED)?;
         let mut found = Vec::new();
         let mut start = indexes.start;
         while start < indexes.end {
@@ -58,6 +58,11 @@ impl<J: Job> Tested<J> {
     }
 
     #[cfg(test)]
+    pub fn assumed(searcher: Box<dyn Searcher<J>>) -> Self {
+        Self { searcher, method: String::new() }
+    }
+
+    #[cfg(test)]
     pub fn into_searcher(self) -> Box<dyn Searcher<J>> {
         self.searcher
     }
@@ -66,7 +71,7 @@ impl<J: Job> Tested<J> {
     pub fn speed(&mut self, job: &J, span: Duration) -> Result<f64> {
         let shape = self.searcher.shape();
         let mut count = shape.granule;
-        self.searcher.prepare(job, &|| false)?;
+        self.searcher.prepare(job, &Preparation::UNWATCHED)?;
         loop {
             let took = self.time_launches(job, count)?;
             if took >= span || count == shape.largest {

@@ -9,7 +9,9 @@ use anyhow::{Result, ensure};
 use super::board::{Board, Work};
 use super::pacer::Pacer;
 use super::stats::Progress;
-use super::{Bar, Finding, Goal, Harvest, Job, Lease, Pace, Reporter, Searcher, Verified};
+use super::{
+    Bar, Finding, Goal, Harvest, Job, Lease, Pace, Preparation, Reporter, Searcher, Verified,
+};
 
 /// A device with this many wrong results and no right one between them is taken out of use.
 const MOST_ERRORS_IN_A_ROW: u32 = 50;
@@ -76,7 +78,9 @@ impl<'a, J: Job> Worker<'a, J> {
         let had_work = self.prepared.is_some();
         if is_new {
             self.prepared = None;
-            self.searcher.prepare(&work.job, &|| !self.board.is_current(&work))?;
+            let is_cancelled = &|| !self.board.is_current(&work);
+            let audience = Some((self.reporter, self.device));
+            self.searcher.prepare(&work.job, &Preparation { is_cancelled, audience })?;
             if !self.board.is_current(&work) {
                 return Ok(false);
             }
@@ -147,6 +151,9 @@ impl<'a, J: Job> Worker<'a, J> {
                 Err(reason) => {
                     self.errors_in_a_row += 1;
                     self.reporter.hardware_error(self.device, reason);
+                    if self.searcher.was_wrong() {
+                        (self.prepared, self.errors_in_a_row) = (None, 0);
+                    }
                     continue;
                 }
             };

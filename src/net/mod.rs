@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub use failover::{Misconfigured, Source, serve};
 pub use proxy::Proxy;
+pub use redirect::Redirect;
 pub use rpc::{Refusal, Reply, Rpc};
 pub use secret::Secret;
 pub use server::{Login, Protocol, Server};
@@ -37,6 +38,9 @@ pub struct Options {
     pub redirect_domains: Vec<String>,
     pub version_rolling: bool,
     pub extranonce_subscribe: bool,
+    /// In place of the protocol's usual one.
+    pub poll_interval: Option<Duration>,
+    pub report_rate: bool,
     pub user_agent: String,
     pub trust: Trust,
     pub proxy: Option<Proxy>,
@@ -53,6 +57,8 @@ impl Options {
             redirect_domains: Vec::new(),
             version_rolling: true,
             extranonce_subscribe: false,
+            poll_interval: None,
+            report_rate: true,
             user_agent: "example/1.0".into(),
             trust: Trust::default(),
             proxy: None,

@@ -30,6 +30,7 @@ pub struct Rpc {
     cookie: Option<PathBuf>,
     timeout: Duration,
     dump: Dump,
+    version: &'static str,
 }
 
 pub struct Reply<T> {
@@ -95,7 +96,13 @@ impl Rpc {
             cookie,
             timeout: options.timeout,
             dump: Dump::new(server, options, reporter),
+            version: "1.0",
         })
+    }
+
+    /// For a server that insists on JSON-RPC 2.0.
+    pub fn version_2(self) -> Self {
+        Self { version: "2.0", ..self }
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<Reply<T>> {
@@ -140,8 +147,8 @@ impl Rpc {
             Ok(login) => (login, None),
             Err(fault) => (Login::default(), Some(fault)),
         };
-        let body =
-            json!({ "jsonrpc": "1.0", "id": 1, "method": method, "params": params }).to_string();
+        let body = json!({ "jsonrpc": self.version, "id": 1, "method": method, "params": params })
+            .to_string();
         self.dump.record(Direction::Sent, body.as_bytes(), &login);
         let mut request = self.client.post(url).header(CONTENT_TYPE, "application/json").body(body);
         if let Some(user) = &login.user {

@@ -25,6 +25,8 @@ pub struct Server {
     pub login: Login,
     /// The URL ends in `#xnsub`.
     pub extranonce_subscribe: bool,
+    /// The digit in a scheme such as `stratum2+tcp`, with which ethminer names a dialect.
+    pub dialect: Option<u8>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -47,19 +49,19 @@ impl Server {
             Some((scheme, rest)) if !scheme.contains([':', '@']) => (scheme, rest),
             _ => ("stratum+tcp", text),
         };
-        let (protocol, tls) = match scheme.to_ascii_lowercase().as_str() {
+        let (plain_scheme, dialect) = split_dialect(scheme.to_ascii_lowercase());
+        let (protocol, tls) = match plain_scheme.as_str() {
             "stratum+tcp" | "stratum" | "tcp" => (Protocol::Stratum, false),
-            "stratum+ssl" | "stratum+tls" | "stratum+tcps" | "stratums" | "ssl" | "tls" => {
-                (Protocol::Stratum, true)
-            }
-            "http" | "ws" => (Protocol::Http, false),
+            "stratum+ssl" | "stratum+tls" | "stratum+tls12" | "stratum+tcps" | "stratums"
+            | "stratumss" | "ssl" | "tls" => (Protocol::Stratum, true),
+            "http" | "ws" | "getwork" => (Protocol::Http, false),
             "https" | "wss" => (Protocol::Http, true),
             _ => bail!(
                 "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https"
             ),
         };
         // Split by hand, because people leave `/`, `#` and `@` unescaped in logins.
-        let (login, place) = match rest.rsplit_once('@') {
+        let (login, place) = match split_login(rest, protocol) {
             Some((credentials, _)) if protocol == Protocol::Http && credentials.contains('/') => {
                 bail!("it has a / before an @; write %2F in a login, or %40 in a path")
             }
@@ -95,7 +97,7 @@ impl Server {
             &url[url::Position::BeforePath..url::Position::AfterQuery]
         }
         .into();
-        Ok(Self { protocol, tls, host, port, path, login, extranonce_subscribe })
+        Ok(Self { protocol, tls, host, port, path, login, extranonce_subscribe, dialect })
     }
 
     /// `HOST:PORT`
@@ -112,6 +114,31 @@ impl Server {
         let host = self.bare_host();
         host == "localhost"
             || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    }
+}
+
+fn split_dialect(scheme: String) -> (String, Option<u8>) {
+    let numbered = (0..=3).find_map(|digit| {
+        let transport = scheme.strip_prefix(&format!("stratum{digit}+"))?;
+        Some((format!("stratum+{transport}"), Some(digit)))
+    });
+    numbered.unwrap_or((scheme, None))
+}
+
+/// At the last `@`, unless that is in a mail address in a pool's path, where no port follows it.
+fn split_login(rest: &str, protocol: Protocol) -> Option<(&str, &str)> {
+    let has_port = |place: &str| {
+        let port = place.split_once('/').and_then(|(address, _)| address.rsplit_once(':'));
+        port.is_some_and(|(_, port)| port.parse::<u16>().is_ok())
+    };
+    let (before, place) = rest.rsplit_once('@')?;
+    match before.rsplit_once('@') {
+        Some((login, middle))
+            if protocol == Protocol::Stratum && !place.contains(':') && has_port(middle) =>
+        {
+            Some((login, &rest[login.len() + 1..]))
+        }
+        _ => Some((before, place)),
     }
 }
 
@@ -153,6 +180,11 @@ mod tests {
             ("stratum+tls://pool.example:443/#XNSUB", "stratum+ssl://pool.example:443"),
             ("stratum+ssl://u:p@[::1]:1", "stratum+ssl://[::1]:1"),
             ("u:a://b@127.0.0.1:1", "stratum+tcp://127.0.0.1:1"),
+            (
+                "Stratum2+TLS12://u@pool.example:1/rig/me@mail.example",
+                "stratum+ssl://pool.example:1",
+            ),
+            ("getwork://node.example:8545", "http://node.example:8545"),
             ("https://node.example/wallet/x", "https://node.example:443"),
         ] {
             let server = Server::parse(text).unwrap();

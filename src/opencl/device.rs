@@ -18,8 +18,10 @@ pub struct Device {
     pub pci: Option<PciAddress>,
     pub compute_units: u32,
     pub memory: u64,
-    /// What one worker may allocate.
+    /// What one worker may allocate to go faster.
     pub memory_budget: u64,
+    /// What one worker may allocate if it cannot do with less.
+    pub memory_limit: u64,
     pub largest_buffer: u64,
     pub largest_group: u32,
 }
@@ -136,6 +138,7 @@ impl Device {
             memory,
             // The rest is for the driver and the desktop.
             memory_budget: memory / 4 * 3,
+            memory_limit: memory,
             largest_buffer: handle.max_mem_alloc_size()?,
             largest_group: handle.max_work_group_size()?.try_into().unwrap_or(u32::MAX),
             handle,

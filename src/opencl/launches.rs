@@ -54,12 +54,31 @@ impl Launches {
         Ok(())
     }
 
+    pub fn in_flight(&self) -> usize {
+        self.busy.len()
+    }
+
+    /// Whether [`Self::finish`] would have to wait.
+    pub fn is_oldest_running(&self) -> Result<bool> {
+        self.busy.front().map_or(Ok(false), |(_, running, _)| Ok(!running.is_done()?))
+    }
+
+    /// Leaves the launches to be finished as usual.
+    pub fn wait_for_all(&self) -> Result<()> {
+        for (_, running, _) in &self.busy {
+            while !running.is_done()? {
+                sleep(SHORTEST_NAP);
+            }
+        }
+        Ok(())
+    }
+
     /// Waits for the oldest launch, and returns the indexes that it reported.
     pub fn finish(&mut self) -> Result<Harvest<Index>> {
         let (mut slot, running, lease) = self.busy.pop_front().context("no launch is in flight")?;
         self.wait(&running)?;
         let mut results = [0; 1 + MOST_RESULTS];
-        slot.queue.read(&slot.results, &mut results)?;
+        slot.queue.read(&slot.results, 0, &mut results)?;
         let [count, offsets @ ..] = results;
         if count != 0 {
             slot.queue.write(&mut slot.results, &[0])?;

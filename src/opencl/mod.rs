@@ -11,5 +11,5 @@ mod tuning;
 pub use device::{Device, PciAddress, Vendor, discover};
 pub use launches::Launches;
 pub use program::{Compiler, Options, SourceFile, Variant};
-pub use queue::{Allocator, Buffer, Kernel};
+pub use queue::{Allocator, Buffer, Kernel, Queue};
 pub use tuning::{Design, GROUP_SIZE, Knob, open};

@@ -21,18 +21,42 @@ THREE_INPUT_LOGIC(xor3, 0x96)
 THREE_INPUT_LOGIC(choose, 0xca)
 THREE_INPUT_LOGIC(majority, 0xe8)
 
-INLINE uint rotate_right(uint x, uint bits)
-{
-    uint result;
-    __asm__("shf.r.wrap.b32 %0, %1, %1, %2;" : "=r"(result) : "r"(x), "r"(bits));
-    return result;
-}
-
 INLINE uint swap_bytes(uint x)
 {
     uint result;
     __asm__("prmt.b32 %0, %1, 0, 0x0123;" : "=r"(result) : "r"(x));
     return result;
+}
+
+// The low word of high:low >> bits, for fewer than 32 bits.
+INLINE uint funnel_right(uint high, uint low, uint bits)
+{
+    uint result;
+    __asm__("shf.r.wrap.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(bits));
+    return result;
+}
+
+INLINE uint rotate_right(uint x, uint bits) { return funnel_right(x, x, bits); }
+
+// For data that no kernel in flight writes.
+INLINE uint4 load_fixed(__global const uint4 *address)
+{
+    uint x, y, z, w;
+    __asm__("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+            : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(address));
+    return (uint4)(x, y, z, w);
+}
+
+// A team is a run of work-items whose size is a power of two, up to 32. The whole group must call
+// these two together.
+INLINE void team_barrier(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
+
+// Gives every member of a team its `owner`'s values, of which there are at most `team`.
+INLINE void team_share(uint *values, uint count, uint owner, uint team, __local uint *board)
+{
+    UNROLLED for (uint i = 0; i < count; i++)
+        __asm__ volatile("shfl.sync.idx.b32 %0, %0, %1, %2, 0xffffffff;"
+                         : "+r"(values[i]) : "r"(owner), "r"((32 - team) << 8 | 31));
 }
 
 #else
@@ -43,6 +67,7 @@ INLINE uint xor3(uint a, uint b, uint c) { return a ^ b ^ c; }
 #pragma OPENCL EXTENSION cl_amd_media_ops : enable
 INLINE uint choose(uint a, uint b, uint c) { return bitselect(c, b, a); }
 INLINE uint rotate_right(uint x, uint bits) { return amd_bitalign(x, x, bits); }
+INLINE uint funnel_right(uint high, uint low, uint bits) { return amd_bitalign(high, low, bits); }
 #else
 INLINE uint choose(uint a, uint b, uint c) { return c ^ (a & (b ^ c)); }
 INLINE uint rotate_right(uint x, uint bits) { return rotate(x, 32 - bits); }
@@ -50,8 +75,35 @@ INLINE uint rotate_right(uint x, uint bits) { return rotate(x, 32 - bits); }
 
 INLINE uint majority(uint a, uint b, uint c) { return choose(a ^ b, c, b); }
 INLINE uint swap_bytes(uint x) { return choose(0xff00ff00u, rotate_right(x, 8), rotate_right(x, 24)); }
+INLINE uint4 load_fixed(__global const uint4 *address) { return *address; }
+INLINE void team_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+
+// `board` has a word for each work-item.
+INLINE void team_share(uint *values, uint count, uint owner, uint team, __local uint *board)
+{
+    uint member = get_local_id(0) % team, leader = get_local_id(0) - member;
+    if (member == owner)
+        UNROLLED for (uint i = 0; i < count; i++)
+            board[leader + i] = values[i];
+    team_barrier();
+    UNROLLED for (uint i = 0; i < count; i++)
+        values[i] = board[leader + i];
+    team_barrier();
+}
 
 #endif
+
+INLINE ulong rotate_left_64(ulong x, uint bits)
+{
+#if defined(VENDOR_NVIDIA) || defined(VENDOR_AMD)
+    uint right = -bits % 64;
+    uint2 halves = right < 32 ? as_uint2(x) : as_uint2(x).yx;
+    return as_ulong((uint2)(funnel_right(halves.y, halves.x, right % 32),
+                            funnel_right(halves.x, halves.y, right % 32)));
+#else
+    return rotate(x, (ulong)bits);
+#endif
+}
 
 // a + b. On NVIDIA, rotates, logic and three-input adds queue for one pipe while the multiplier
 // idles, so this can be a * one + b instead. `one` is a kernel argument: a literal would be folded.

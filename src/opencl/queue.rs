@@ -83,7 +83,7 @@ impl Kernel {
 pub struct Queue(CommandQueue);
 
 impl Queue {
-    pub(super) fn new(compiler: &Compiler) -> Result<Self> {
+    pub fn new(compiler: &Compiler) -> Result<Self> {
         // Its replacement needs OpenCL 2.0.
         #[allow(deprecated)]
         let queue = CommandQueue::create_default(&compiler.context, 0);
@@ -110,11 +110,12 @@ impl Queue {
         Ok(Running(event))
     }
 
-    /// Fills `into` from the start of `buffer`.
-    pub fn read<T: Pod>(&self, buffer: &Buffer<T>, into: &mut [T]) -> Result<()> {
-        let into = bytemuck::cast_slice_mut(into);
+    /// Fills `into` from element `first` of `buffer` on.
+    pub fn read<T: Pod>(&self, buffer: &Buffer<T>, first: usize, into: &mut [T]) -> Result<()> {
+        let (offset, into) = (first * size_of::<T>(), bytemuck::cast_slice_mut(into));
         // SAFETY: the call blocks, so the driver is done with `into` when it returns.
-        let event = unsafe { self.0.enqueue_read_buffer(&buffer.bytes, CL_BLOCKING, 0, into, &[]) };
+        let event =
+            unsafe { self.0.enqueue_read_buffer(&buffer.bytes, CL_BLOCKING, offset, into, &[]) };
         event.map(drop).context("could not read from the device")
     }
 

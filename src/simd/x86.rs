@@ -11,12 +11,12 @@ pub fn run_sse2<R: Routine>(routine: R) -> R::Output {
     routine.run::<Sse2>()
 }
 
-#[target_feature(enable = "avx2")]
+#[target_feature(enable = "avx2,bmi1,bmi2")]
 pub fn run_avx2<R: Routine>(routine: R) -> R::Output {
     routine.run::<Avx2>()
 }
 
-#[target_feature(enable = "avx512f,avx512bw")]
+#[target_feature(enable = "avx512f,avx512bw,bmi1,bmi2")]
 pub fn run_avx512<R: Routine>(routine: R) -> R::Output {
     routine.run::<Avx512>()
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use tempfile::TempDir;
 
 use crate::commands::{assert_real_headers, assert_solves};
-use crate::support::miner::{Miner, command, run, run_command};
+use crate::support::miner::{Miner, Output, command, run, run_command};
 use crate::support::pool::Pool;
 use crate::support::{GENESIS, GENESIS_NONCE};
 
@@ -23,7 +23,7 @@ fn solve_genesis(options: &str) -> std::process::Command {
     command(&format!("solve -d 0 {GENESIS} --start {} --count 99 {options}", GENESIS_NONCE - 50))
 }
 
-fn bench_with(kernels: &TempDir) -> crate::support::miner::Output {
+fn bench_with(kernels: &TempDir) -> Output {
     let mut bench = command("bench -a sha256d -d 0 --seconds 6 --work-size 64 --kernel-dir");
     run_command(bench.arg(kernels.path()))
 }
@@ -124,29 +124,36 @@ fn opencl_the_amd_path_of_the_prelude_computes_the_same() {
     run_command(solve_genesis("--kernel-dir").arg(kernels.path())).exits(0);
 }
 
+fn under_oclgrind(arguments: &str) -> Output {
+    let cache = tempfile::tempdir().unwrap();
+    let mut oclgrind = std::process::Command::new("oclgrind");
+    oclgrind.args([
+        "--data-races",
+        "--uniform-writes",
+        "--check-api",
+        env!("CARGO_BIN_EXE_orecart"),
+    ]);
+    oclgrind.args(arguments.split(' ')).args(["-d", "0", "--work-size", "8"]);
+    // orecart opens the loader by name, which passes a preloaded library by.
+    oclgrind.env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so;/usr/lib/oclgrind/liboclgrind-rt.so");
+    run_command(oclgrind.env("ORECART_CACHE_DIR", cache.path())).says("Oclgrind")
+}
+
 #[test]
 #[ignore = "needs Oclgrind"]
 fn oclgrind_finds_no_race_or_stray_access() {
-    let cache = tempfile::tempdir().unwrap();
     let everything_wins = format!("--count 7 --target {}", "f".repeat(64));
     let decred = format!("{} --network simnet", "00".repeat(180));
     for (algo, header) in [("sha256d", GENESIS), ("scrypt", GENESIS), ("decred", &decred)] {
-        let mut oclgrind = std::process::Command::new("oclgrind");
-        oclgrind.args([
-            "--data-races",
-            "--uniform-writes",
-            "--check-api",
-            env!("CARGO_BIN_EXE_orecart"),
-        ]);
-        oclgrind.args(
-            format!("solve -a {algo} -d 0 --work-size 8 {header} {everything_wins}").split(' '),
-        );
-        // orecart opens the loader by name, which passes a preloaded library by.
-        oclgrind.env("OPENCL_DYLIB_PATH", "liboclgrind-rt.so;/usr/lib/oclgrind/liboclgrind-rt.so");
         let output =
-            run_command(oclgrind.env("ORECART_CACHE_DIR", cache.path())).exits(0).says("Oclgrind");
+            under_oclgrind(&format!("solve -a {algo} {header} {everything_wins}")).exits(0);
         assert_eq!(output.stderr.lines().count(), 1, "{}", output.stderr);
     }
+    // The self-test runs both kernels on a tiny DAG, and the cap then refuses the real one.
+    let ethash =
+        format!("solve -a ethash {} --height 0 --gpu-mem 1M {everything_wins}", "00".repeat(32));
+    let output = under_oclgrind(&ethash).exits(3).says("ready").says("are available");
+    assert_eq!(output.stderr.lines().count(), 3, "{}", output.stderr);
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod commands;
 mod counterparts;
 mod decred;
+mod ethash;
 mod getwork;
 mod kernels;
 mod outages;

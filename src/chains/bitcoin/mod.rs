@@ -53,6 +53,7 @@ fn difficulty_one(discount: i32) -> Scale {
 
 /// The header that the user gave, and its target or why it has none.
 fn read<P: ProofOfWork>(given: &Given) -> Result<(Header, Result<Target>)> {
+    given.expect_whole_header()?;
     given.network.as_deref().map(|name| P::COIN.network(name)).transpose()?;
     let header = Header::new(&given.header)?;
     Ok((header, given.target.map_or_else(|| header.target(), Ok)))
@@ -61,11 +62,11 @@ fn read<P: ProofOfWork>(given: &Given) -> Result<(Header, Result<Target>)> {
 impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
     type Job = Job;
 
-    fn name(self) -> &'static str {
+    fn name(&self) -> &'static str {
         P::NAME
     }
 
-    fn known_answers(self) -> Vec<KnownAnswer<Job>> {
+    fn known_answers(&self) -> Vec<KnownAnswer<Job>> {
         let header = hex::decode(P::GENESIS).ok().and_then(|bytes| Header::new(&bytes).ok());
         let header = header.expect("the genesis header is 80 bytes of hex");
         let winner = Index::from(header.nonce());
@@ -74,15 +75,15 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         vec![KnownAnswer { job, winner }]
     }
 
-    fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
+    fn cpu(&self, simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
         P::cpu(simd)
     }
 
-    fn opencl(self) -> impl opencl::Design<Job = Job> {
+    fn opencl(&self) -> impl opencl::Design<Job = Job> {
         self.0
     }
 
-    fn practice_job(self, mut parent: [u8; 32], work: f64) -> Job {
+    fn practice_job(&self, mut parent: [u8; 32], work: f64) -> Job {
         parent.reverse();
         let bits = Target::from_hashes(work).to_compact();
         let time = chrono::Utc::now().timestamp() as u32;
@@ -92,24 +93,24 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         job
     }
 
-    fn verify(self, given: &Given) -> Result<(bool, Report)> {
+    fn verify(&self, given: &Given) -> Result<(bool, Report)> {
         let (header, target) = read::<P>(given)?;
         Ok(report::of_header(P::hash(&header), header.block_name(), difficulty_one(0), target))
     }
 
-    fn solve_job(self, given: &Given, nonces: Nonces) -> Result<Job> {
+    fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Job> {
         let (header, target) = read::<P>(given)?;
         let mut job = Job::new::<P>(header, target?);
         job.nonces = nonces.within(NONCES)?;
         Ok(job)
     }
 
-    fn solution(self, winner: &Verified<Job>) -> Report {
+    fn solution(&self, winner: &Verified<Job>) -> Report {
         let header = winner.job().header_at(*winner.proof());
         report::of_solution(header.nonce(), winner.score(), header.bytes())
     }
 
-    fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
+    fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
         let nodes = node::Setup::<P>::new(options)?;
         let source = |server: Server| match server.protocol {
             Protocol::Stratum => net::stratum::source(stratum::Jobs(self.0), server, &options.net),

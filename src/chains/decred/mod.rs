@@ -62,6 +62,7 @@ impl Decred {
 
     /// The header that the user gave, its hash, and its target or why it has none.
     fn read(self, given: &Given) -> Result<(Header, Hash, Result<Target>)> {
+        given.expect_whole_header()?;
         let named = given.network.as_deref().map(Network::named).transpose()?;
         let network = named.unwrap_or(MAINNET);
         let (header, padded_for) = match Header::from_work(&given.header) {
@@ -89,11 +90,11 @@ impl Decred {
 impl Algorithm for Decred {
     type Job = Job;
 
-    fn name(self) -> &'static str {
+    fn name(&self) -> &'static str {
         self.0.map_or("decred", Hash::algorithm)
     }
 
-    fn known_answers(self) -> Vec<KnownAnswer<Job>> {
+    fn known_answers(&self) -> Vec<KnownAnswer<Job>> {
         let answer = |(hash, hex): (Hash, &str), counter: Counter| {
             let header = hex::decode(hex).ok().and_then(|bytes| Header::new(&bytes).ok());
             let header = header.expect("the known headers are 180 bytes of hex");
@@ -108,16 +109,16 @@ impl Algorithm for Decred {
             .collect()
     }
 
-    fn cpu(self, simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
+    fn cpu(&self, simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
         (search::on_cpu(simd), simd.lanes())
     }
 
-    fn opencl(self) -> impl opencl::Design<Job = Job> {
-        self
+    fn opencl(&self) -> impl opencl::Design<Job = Job> {
+        *self
     }
 
     /// In the form that works with pools.
-    fn practice_job(self, mut parent: [u8; 32], work: f64) -> Job {
+    fn practice_job(&self, mut parent: [u8; 32], work: f64) -> Job {
         parent.reverse();
         let time = chrono::Utc::now().timestamp() as u32;
         let header = Header::from_fields(parent, time, Target::from_hashes(work).to_compact());
@@ -130,25 +131,25 @@ impl Algorithm for Decred {
         job
     }
 
-    fn verify(self, given: &Given) -> Result<(bool, Report)> {
+    fn verify(&self, given: &Given) -> Result<(bool, Report)> {
         let (header, hash, target) = self.read(given)?;
         let network = given.network.as_deref().map_or(Ok(MAINNET), Network::named)?;
         Ok(report::of_header(hash.of(&header), header.block_name(), network.scale(), target))
     }
 
-    fn solve_job(self, given: &Given, nonces: Nonces) -> Result<Job> {
+    fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Job> {
         let (header, hash, target) = self.read(given)?;
         let mut job = Job::new(hash, header, target?);
         job.counts = nonces.within(NONCES)?;
         Ok(job)
     }
 
-    fn solution(self, winner: &Verified<Job>) -> Report {
+    fn solution(&self, winner: &Verified<Job>) -> Report {
         let header = winner.job().header_at(*winner.proof());
         report::of_solution(header.word(NONCE), winner.score(), &header.0)
     }
 
-    fn sources(self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
+    fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
         ensure!(
             options.payout_address.is_none() && options.coinbase_text.is_empty(),
             "dcrd builds the coinbase itself; give it --miningaddr, in place of --coinbase-addr or --coinbase-sig here"
@@ -156,10 +157,10 @@ impl Algorithm for Decred {
         let network = options.network.as_deref().map(Network::named).transpose()?;
         let source = |server: Server| match server.protocol {
             Protocol::Stratum => {
-                let jobs = stratum::Jobs { decred: self, network: network.unwrap_or(MAINNET) };
+                let jobs = stratum::Jobs { decred: *self, network: network.unwrap_or(MAINNET) };
                 net::stratum::source(jobs, server, &options.net)
             }
-            Protocol::Http => Ok(node::source(self, network, server, options)),
+            Protocol::Http => Ok(node::source(*self, network, server, options)),
         };
         servers.into_iter().map(source).collect()
     }

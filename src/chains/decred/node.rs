@@ -118,12 +118,7 @@ impl Source<Job> for Node {
     }
 
     fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
-        async {
-            loop {
-                self.solo.take(feed.next_winner().await, feed);
-            }
-        }
-        .boxed_local()
+        self.solo.keep_winners(feed).boxed_local()
     }
 }
 

@@ -33,7 +33,7 @@ fn every_simd_level_agrees_with_the_plain_check_when_counting_late() {
 fn opencl_kernels_agree_with_the_plain_check_when_counting_late() {
     let (device, cache) = (first_device(), tempfile::tempdir().unwrap());
     let tested =
-        crate::chains::open_opencl(Decred(None), &device, &options(&cache), &Reporter::new(drop));
+        crate::chains::open_opencl(&Decred(None), &device, &options(&cache), &Reporter::new(drop));
     assert_solo_jobs_agree(&mut *tested.unwrap().into_searcher(), "OpenCL");
 }
 
@@ -134,7 +134,7 @@ fn shares_are_spaced_and_a_quiet_miner_keeps_its_connection_alive() {
     for _ in 0..15 {
         let (due, sent) = (pool.session.deadline(), pool.sent.len());
         assert!(due - last_spoke < Duration::from_secs(30));
-        pool.session.wake(due).unwrap();
+        pool.session.wake(due, 0.0).unwrap();
         pool.drain();
         assert_eq!(pool.sent[sent]["method"], "mining.extranonce.subscribe");
         last_spoke = due;

@@ -40,7 +40,15 @@ impl<D: Dialect> Pool<D> {
         let mut quick_redirects = 0;
         loop {
             let began = Instant::now();
-            let (next, wait) = self.converse(&server, feed).await?;
+            let (next, wait) = match self.converse(&server, feed).await {
+                Ok(redirect) => redirect,
+                Err(error) => {
+                    let Some(dialect) = &mut self.dialect else { return Err(error) };
+                    dialect.ended(error)?;
+                    self.dialect = None;
+                    continue;
+                }
+            };
             quick_redirects = if began.elapsed() < QUICK { quick_redirects + 1 } else { 0 };
             if quick_redirects > MOST_QUICK_REDIRECTS {
                 bail!("the pool keeps redirecting");
@@ -109,7 +117,7 @@ impl<D: Dialect> Pool<D> {
                         "the job leaves nothing more to vary; the devices idle until the next one",
                     ),
                 },
-                () = sleep_until(dialect.deadline().into()) => dialect.wake(Instant::now())?,
+                () = sleep_until(dialect.deadline().into()) => dialect.wake(Instant::now(), feed.reporter().snapshot().rate)?,
             }
         }
     }
@@ -130,7 +138,7 @@ fn lose<J: Job>(winner: &Verified<J>, feed: &Feed<J>) {
 
 /// Hides even a password that is too short to be searched for.
 fn without_password(mut message: serde_json::Value) -> String {
-    if message["method"] == "mining.authorize" {
+    if message["method"] == "mining.authorize" || message["method"] == "eth_submitLogin" {
         message["params"][1] = Secret::MASK.into();
     }
     message.to_string()

@@ -15,7 +15,7 @@ pub enum Message {
 pub struct Reply {
     pub id: Option<u64>,
     pub result: Value,
-    code: Option<i64>,
+    pub code: Option<i64>,
     /// The server's words, if it gave a reason to refuse.
     pub refusal: Option<String>,
 }

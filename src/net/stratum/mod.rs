@@ -1,6 +1,7 @@
 //! Stratum: JSON messages, one a line. A dialect is a state machine with no I/O, and one driver
 //! runs them all.
 
+mod bad_messages;
 mod coin;
 mod driver;
 mod message;
@@ -15,8 +16,11 @@ mod v1;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+pub use bad_messages::BadMessages;
 pub use coin::{Coin, Extranonce, Manners, Terms};
+pub use message::{Message, Reply};
 pub use params::Params;
+pub use requests::Requests;
 use serde_json::Value;
 use v1::V1;
 
@@ -38,8 +42,14 @@ pub trait Dialect {
     /// When [`Self::wake`] must be called, if nothing happens before.
     fn deadline(&self) -> Instant;
 
-    /// Fails if the server has been silent for too long.
-    fn wake(&mut self, now: Instant) -> Result<()>;
+    /// Fails if the server has been silent for too long. `rate` is the rig's, for pools that show it.
+    fn wake(&mut self, now: Instant, rate: f64) -> Result<()>;
+
+    /// Hears why the connection ended. Succeeds if another way to greet the pool is worth trying
+    /// at once.
+    fn ended(&mut self, error: anyhow::Error) -> Result<()> {
+        Err(error)
+    }
 
     /// The next thing for the driver to do.
     fn poll(&mut self) -> Option<Action<Self::Job>>;
@@ -62,10 +72,19 @@ pub fn source<C: Coin + Clone + 'static>(
     server: Server,
     options: &Options,
 ) -> Result<Box<dyn Source<C::Job>>> {
+    ensure!(server.dialect.is_none(), "a numbered scheme names an Ethash dialect; use {server}");
+    source_of(server, options, move |server, options| {
+        V1::start(coin.clone(), server, options, Instant::now())
+    })
+}
+
+/// A pool that speaks the dialect that `start` opens each connection with.
+pub fn source_of<D: Dialect + 'static>(
+    server: Server,
+    options: &Options,
+    start: impl Fn(&Server, &Options) -> D + 'static,
+) -> Result<Box<dyn Source<D::Job>>> {
     ensure!(server.login.user.is_some(), "{server} needs a user name or wallet address; add -u");
     super::connect::check_proxy(&server, options)?;
-    let start = move |server: &Server, options: &Options| {
-        V1::start(coin.clone(), server, options, Instant::now())
-    };
     Ok(Box::new(driver::Pool::new(server, options.clone(), Box::new(start))))
 }

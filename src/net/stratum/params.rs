@@ -1,7 +1,14 @@
 //! Reads a message's positional parameters. Each error names the field at fault.
 
-use anyhow::{Context, Result, anyhow};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
+
+use crate::net::Redirect;
+
+const LONGEST_JOB_ID: usize = 256;
+const LONGEST_REDIRECT_WAIT: f64 = 60.0;
 
 #[derive(Clone, Copy)]
 pub struct Params<'a>(pub &'a [Value]);
@@ -51,5 +58,33 @@ impl<'a> Params<'a> {
         let wrong_length =
             |bytes: Vec<u8>| anyhow!("the {name} has {} bytes, not {N}", bytes.len());
         self.bytes(position, name)?.try_into().map_err(wrong_length)
+    }
+
+    /// The first parameter of a job: as it must be sent back, and for the log.
+    pub fn job_id(self) -> Result<(Value, String)> {
+        let id = self.value(0, "job id")?;
+        let name = id.as_str().map_or_else(|| id.to_string(), String::from);
+        ensure!(name.len() <= LONGEST_JOB_ID, "the job id has over {LONGEST_JOB_ID} bytes");
+        Ok((id.clone(), name))
+    }
+
+    /// Those of `client.reconnect`.
+    pub fn redirect(self) -> Result<Redirect> {
+        let is_given = |position| self.optional(position).is_some_and(|value| value != "");
+        let mut redirect = Redirect::default();
+        if is_given(0) {
+            redirect.host =
+                Some(url::Host::parse(self.text(0, "host")?).context("the host is not valid")?);
+        }
+        if is_given(1) {
+            let port = self.number(1, "port")?;
+            ensure!((1.0..=65535.0).contains(&port), "the port is {port}");
+            redirect.port = Some(port as u16);
+        }
+        if is_given(2) {
+            redirect.wait =
+                Duration::from_secs_f64(self.number(2, "wait")?.clamp(0.0, LONGEST_REDIRECT_WAIT));
+        }
+        Ok(redirect)
     }
 }

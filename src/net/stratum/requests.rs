@@ -5,6 +5,9 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+/// EIP-1571 allows no more.
+const LARGEST_ID: u64 = 65_535;
+
 pub struct Requests<Purpose> {
     last_id: u64,
     open: BTreeMap<u64, Open<Purpose>>,
@@ -29,9 +32,13 @@ impl<Purpose> Requests<Purpose> {
         purpose: Purpose,
         due: Option<Instant>,
     ) -> Value {
-        self.last_id += 1;
+        self.last_id = self.last_id % LARGEST_ID + 1;
         self.open.insert(self.last_id, Open { method, purpose, due });
         json!({ "id": self.last_id, "method": method, "params": params })
+    }
+
+    pub fn purpose(&self, id: u64) -> Option<&Purpose> {
+        self.open.get(&id).map(|open| &open.purpose)
     }
 
     pub fn answer(&mut self, id: u64) -> Option<Purpose> {
@@ -49,7 +56,7 @@ impl<Purpose> Requests<Purpose> {
 
     /// The time and method of the request that is due first.
     pub fn next_due(&self) -> Option<(Instant, &'static str)> {
-        self.open.values().find_map(|open| Some((open.due?, open.method)))
+        self.open.values().filter_map(|open| Some((open.due?, open.method))).min()
     }
 
     pub fn abandon(self) -> impl Iterator<Item = Purpose> {

@@ -33,7 +33,7 @@ impl Job for Toy {
     }
 
     fn check(&self, _: &Index, _: Bar) -> Result<Score, String> {
-        Ok(Score { wins: true, difficulty: 1.0, hash: [0; 32], block: None })
+        Ok(Score { witness: Vec::new(), wins: true, difficulty: 1.0, hash: [0; 32], block: None })
     }
 }
 
@@ -131,8 +131,8 @@ impl Harness {
     /// How long the pool may stay silent, and the complaint if it does.
     fn deadline(&mut self) -> (u64, String) {
         let due = self.session.deadline();
-        self.session.wake(due - Duration::from_millis(1)).unwrap();
-        ((due - self.now).as_secs(), self.session.wake(due).unwrap_err().to_string())
+        self.session.wake(due - Duration::from_millis(1), 0.0).unwrap();
+        ((due - self.now).as_secs(), self.session.wake(due, 0.0).unwrap_err().to_string())
     }
 }
 

@@ -3,23 +3,19 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::message::{Message, Reply};
 use super::requests::Requests;
-use super::{Action, Coin, Dialect, Extranonce, Manners, Params, Terms};
+use super::{Action, BadMessages, Coin, Dialect, Extranonce, Manners, Params, Terms};
 use crate::engine::{Event, Job, Verdict, Verified};
-use crate::net::redirect::Redirect;
 use crate::net::{Login, Options, Secret, Server};
 
 const MOST_LIVE_JOBS: usize = 32;
 const MOST_OPEN_REQUESTS: usize = 32;
-const MOST_BAD_MESSAGES_IN_A_ROW: u32 = 20;
-const LONGEST_JOB_ID: usize = 256;
-const LONGEST_REDIRECT_WAIT: f64 = 60.0;
 
 enum Purpose<J: Job> {
     Configure,
@@ -61,7 +57,7 @@ pub struct V1<C: Coin> {
     live: VecDeque<LiveJob<C::Job>>,
     last_request: Instant,
     work_due: Instant,
-    bad_messages: u32,
+    bad_messages: BadMessages,
 }
 
 impl<C: Coin> V1<C> {
@@ -82,7 +78,7 @@ impl<C: Coin> V1<C> {
             live: VecDeque::new(),
             last_request: now,
             work_due: now + options.work_timeout,
-            bad_messages: 0,
+            bad_messages: BadMessages::default(),
         };
         if session.wanted_mask() != 0 {
             let mask = format!("{:08x}", session.wanted_mask());
@@ -135,7 +131,7 @@ impl<C: Coin> V1<C> {
         reply.refusal = reply.refusal.map(|text| self.login.quote(&text));
         let purpose = reply.id.and_then(|id| self.requests.answer(id));
         if purpose.is_some() {
-            self.bad_messages = 0;
+            self.bad_messages = BadMessages::default();
         }
         match purpose {
             Some(Purpose::Configure) if reply.result["version-rolling"] == true => {
@@ -205,7 +201,7 @@ impl<C: Coin> V1<C> {
                 self.difficulty = difficulty;
             }
             "mining.set_version_mask" => self.set_version_mask(list, now)?,
-            "client.reconnect" => self.actions.push_back(Action::Redirect(read_redirect(list)?)),
+            "client.reconnect" => self.actions.push_back(Action::Redirect(list.redirect()?)),
             "client.show_message" => {
                 let text = self.login.quote(list.text(0, "text")?);
                 self.actions.push_back(Action::Announce(Event::Message { text }));
@@ -233,9 +229,7 @@ impl<C: Coin> V1<C> {
             return Ok(());
         };
         let params = Params::of(&notice.params);
-        let id = params.value(0, "job id")?.clone();
-        let name = id.as_str().map_or_else(|| id.to_string(), String::from);
-        ensure!(name.len() <= LONGEST_JOB_ID, "the job id has over {LONGEST_JOB_ID} bytes");
+        let (id, name) = params.job_id()?;
         let terms = Terms {
             extranonce: notice.extranonce.as_ref().unwrap_or(current).clone(),
             difficulty: notice.difficulty,
@@ -256,39 +250,10 @@ impl<C: Coin> V1<C> {
         Ok(())
     }
 
-    /// A bad message is only a warning, since the jobs in hand are still good. A run of them is not.
     fn tolerate(&mut self, outcome: Result<()>) -> Result<()> {
-        let Err(error) = outcome else {
-            self.bad_messages = 0;
-            return Ok(());
-        };
-        self.bad_messages += 1;
-        let error = error.context("bad message from the pool");
-        if self.bad_messages >= MOST_BAD_MESSAGES_IN_A_ROW {
-            return Err(error);
-        }
-        self.actions.push_back(Action::Announce(Event::Warning { text: format!("{error:#}") }));
+        self.actions.extend(self.bad_messages.tolerate(outcome)?.map(Action::Announce));
         Ok(())
     }
-}
-
-fn read_redirect(params: Params) -> Result<Redirect> {
-    let is_given = |position| params.optional(position).is_some_and(|value| value != "");
-    let mut redirect = Redirect::default();
-    if is_given(0) {
-        redirect.host =
-            Some(url::Host::parse(params.text(0, "host")?).context("the host is not valid")?);
-    }
-    if is_given(1) {
-        let port = params.number(1, "port")?;
-        ensure!((1.0..=65535.0).contains(&port), "the port is {port}");
-        redirect.port = Some(port as u16);
-    }
-    if is_given(2) {
-        redirect.wait =
-            Duration::from_secs_f64(params.number(2, "wait")?.clamp(0.0, LONGEST_REDIRECT_WAIT));
-    }
-    Ok(redirect)
 }
 
 impl<C: Coin> Dialect for V1<C> {
@@ -335,7 +300,7 @@ impl<C: Coin> Dialect for V1<C> {
             .unwrap_or(self.work_due)
     }
 
-    fn wake(&mut self, now: Instant) -> Result<()> {
+    fn wake(&mut self, now: Instant, _rate: f64) -> Result<()> {
         if let Some((_, method)) = self.requests.next_due().filter(|&(due, _)| due <= now) {
             bail!("the pool did not answer {method} in time");
         }

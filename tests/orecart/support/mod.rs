@@ -1,4 +1,5 @@
 pub mod dcrd;
+pub mod ethash;
 pub mod http;
 pub mod litecoin;
 pub mod miner;

@@ -1,0 +1,185 @@
+//! `eth_getWork` over HTTP, for a node or a pool.
+
+use std::cell::{Cell, RefCell};
+use std::convert::Infallible;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::epoch::Hash;
+use super::job::{Job, scale};
+use super::offers::{Offer, Offers};
+use super::{POLL_INTERVAL, wire};
+use crate::chains::SourceOptions;
+use crate::chains::block_store::BlockStore;
+use crate::chains::outbox::{Outbox, Parcel};
+use crate::chains::solo::{Protocol, Solo, Work};
+use crate::engine::{Event, Feed, Goal, Reporter, Verdict};
+use crate::net::stratum::Params;
+use crate::net::{self, Refusal, Rpc, Server, Source};
+
+/// geth forgets a rate after 10 s.
+const REPORT_PERIOD: Duration = Duration::from_secs(5);
+
+const LONGEST_WORK: usize = 1 << 20;
+
+pub struct GetworkSource {
+    server: Server,
+    options: net::Options,
+    offers: Rc<RefCell<Offers>>,
+    solo: Solo<Job>,
+    rig_id: String,
+}
+
+impl GetworkSource {
+    pub fn new(server: Server, offers: Offers, options: &SourceOptions) -> Self {
+        let outbox = Outbox::new(BlockStore::new(options.block_folder.join("ethash")));
+        Self {
+            server,
+            options: options.net.clone(),
+            offers: Rc::new(offers.into()),
+            solo: Solo::new(outbox, options.block_interval),
+            rig_id: wire::random_rig_id(),
+        }
+    }
+
+    async fn mine(&mut self, feed: &mut Feed<Job>) -> Result<Infallible> {
+        let reporter = feed.reporter().clone();
+        let getwork = Rc::new(Getwork {
+            rpc: Rpc::new(&self.server, None, Default::default(), &self.options, &reporter)?
+                .version_2(),
+            // A pool has to be told whom to pay, and over HTTP that goes in the path.
+            is_node: self.server.path.trim_matches('/').is_empty(),
+            name: self.server.to_string(),
+            poll_interval: self.options.poll_interval.unwrap_or(POLL_INTERVAL),
+            offers: self.offers.clone(),
+            latest: Cell::new(None),
+            reporter,
+        });
+        tokio::select! {
+            failure = self.solo.run(&getwork, feed) => failure,
+            never = getwork.report_rates(&self.rig_id), if self.options.report_rate => match never {},
+        }
+    }
+}
+
+impl Source<Job> for GetworkSource {
+    fn name(&self) -> String {
+        self.server.to_string()
+    }
+
+    fn session<'a>(
+        &'a mut self,
+        feed: &'a mut Feed<Job>,
+    ) -> LocalBoxFuture<'a, Result<Infallible>> {
+        self.mine(feed).boxed_local()
+    }
+
+    fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
+        self.solo.keep_winners(feed).boxed_local()
+    }
+}
+
+struct Getwork {
+    rpc: Rpc,
+    is_node: bool,
+    name: String,
+    poll_interval: Duration,
+    offers: Rc<RefCell<Offers>>,
+    /// The header hash of the latest work.
+    latest: Cell<Option<Hash>>,
+    reporter: Reporter,
+}
+
+impl Getwork {
+    /// A report that fails harms nothing.
+    async fn report_rates(&self, rig_id: &str) -> Infallible {
+        // go-ethereum 1.9 has only the second spelling.
+        for method in ["eth_submitHashrate", "eth_submitHashRate"] {
+            loop {
+                tokio::time::sleep(REPORT_PERIOD).await;
+                let params = wire::rate_report(self.reporter.snapshot().rate, rig_id);
+                let outcome = self.rpc.call::<IgnoredAny>(method, params).await;
+                if outcome.is_err_and(|error| Refusal::is_unknown_method(&error)) {
+                    break;
+                }
+            }
+        }
+        std::future::pending().await
+    }
+
+    fn with_offers<T>(&self, act: impl FnOnce(&mut Offers) -> T) -> T {
+        let mut offers = self.offers.borrow_mut();
+        let outcome = act(&mut offers);
+        offers.take_warning().into_iter().for_each(|text| self.reporter.warn(text));
+        outcome
+    }
+}
+
+impl Protocol for Getwork {
+    type Job = Job;
+
+    /// After quick blocks, geth waits for the clock to catch up with their timestamps.
+    const LONGEST_LAG: Duration = Duration::from_secs(5);
+
+    async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
+        let answer: Box<RawValue> = self.rpc.call("eth_getWork", json!([])).await?.result;
+        ensure!(answer.get().len() <= LONGEST_WORK, "eth_getWork: the answer is over 1 MiB");
+        let answer: Value = serde_json::from_str(answer.get())?;
+        let offer = Offer::of_getwork(Params::of(&answer)).context("eth_getWork")?;
+        let job = self.with_offers(|offers| offers.job(&offer, self.is_node))?;
+        if self.latest.replace(Some(offer.header)).is_none() {
+            self.reporter.announce(Event::Connected { server: self.name.clone() });
+        }
+        let mut parent = offer.header;
+        if let Some(height) = offer.height {
+            parent = bytemuck::must_cast([height; 4]);
+        }
+        Ok(Work {
+            job,
+            goal: if self.is_node { Goal::Lowest } else { Goal::Every },
+            id: offer.height.map_or_else(
+                || wire::short_name(&offer.header),
+                |height| format!("height {height}"),
+            ),
+            difficulty: scale().difficulty_of(offer.target),
+            parent,
+            content: format!("{offer:?}").into(),
+            lifetime: self.poll_interval,
+            news: None,
+            encode: Box::new(|winner| wire::solution(winner).join(" ")),
+        })
+    }
+
+    async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
+        let solution: Vec<_> = parcel.hex.split(' ').collect();
+        let reason = match self
+            .rpc
+            .call::<Box<RawValue>>("eth_submitWork", Value::from(solution.clone()))
+            .await
+        {
+            Ok(reply) if reply.result.get() == "true" => None,
+            Ok(_) => Some("no reason given".into()),
+            Err(error) => {
+                Some(Refusal::of(&error).map(|refusal| refusal.message.clone()).ok_or(error)?)
+            }
+        };
+        let is_latest =
+            self.latest.get().is_some_and(|header| solution[1] == wire::prefixed(&header));
+        let verdict = match reason {
+            None => Verdict::Accepted,
+            Some(reason) if is_latest && !reason.to_lowercase().contains("stale") => {
+                Verdict::Rejected(reason)
+            }
+            Some(reason) => Verdict::Stale(reason),
+        };
+        self.with_offers(|offers| offers.hear(&verdict));
+        Ok(verdict)
+    }
+}

@@ -1,0 +1,69 @@
+//! The DAG in host memory. All of the CPU's threads build it, a chunk each at a time.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, ensure};
+
+use super::Page;
+use super::batch::{BATCH, Hasher, Table};
+use super::epoch::Epoch;
+use crate::memory::{self, HUGE_PAGE, Slab};
+
+pub const CHUNK_PAGES: usize = HUGE_PAGE / size_of::<Page>();
+
+pub struct HostDag {
+    pub epoch: Epoch,
+    chunks: Vec<OnceLock<Slab<Page>>>,
+    claimed: AtomicUsize,
+    built: AtomicUsize,
+}
+
+/// A finished DAG.
+pub struct Chunks<'a>(Vec<&'a [Page]>);
+
+impl Table<32> for Chunks<'_> {
+    #[inline(always)]
+    fn row(&self, number: u32) -> &Page {
+        &self.0[number as usize / CHUNK_PAGES][number as usize % CHUNK_PAGES]
+    }
+}
+
+impl HostDag {
+    /// Takes memory only as it is built. `soon_free` is memory that is about to be given back.
+    pub fn new(epoch: Epoch, soon_free: u64) -> Result<Self> {
+        let (needed, available) = (epoch.dag_bytes(), memory::available() + soon_free);
+        ensure!(needed <= available, super::too_large(epoch, needed, available));
+        let chunks =
+            (0..(epoch.pages as usize).div_ceil(CHUNK_PAGES)).map(|_| OnceLock::new()).collect();
+        Ok(Self { epoch, chunks, claimed: AtomicUsize::new(0), built: AtomicUsize::new(0) })
+    }
+
+    pub fn bytes_held(&self) -> u64 {
+        (self.built.load(Ordering::Relaxed) * HUGE_PAGE) as u64
+    }
+
+    pub fn finished(&self) -> Option<Chunks<'_>> {
+        let chunks = self.chunks.iter().map(|chunk| chunk.get().map(|pages| &pages[..]));
+        chunks.collect::<Option<_>>().map(Chunks)
+    }
+
+    /// Returns the tenths that are done, if this chunk completed one.
+    pub fn build_a_chunk(&self, hasher: Hasher) -> Result<Option<usize>> {
+        let count = self.chunks.len();
+        // Allocated first, so that a chunk that is claimed is sure to be built.
+        let mut pages = Slab::<Page>::new(CHUNK_PAGES)?;
+        let number = self.claimed.fetch_add(1, Ordering::Relaxed);
+        let Some(chunk) = self.chunks.get(number) else {
+            self.chunks.iter().for_each(|chunk| _ = chunk.wait());
+            return Ok(None);
+        };
+        let firsts = ((number * CHUNK_PAGES) as u32..self.epoch.pages).step_by(BATCH);
+        for (first, batch) in firsts.zip(pages.as_chunks_mut().0) {
+            *batch = hasher.pages(std::array::from_fn(|page| first + page as u32));
+        }
+        chunk.get_or_init(|| pages);
+        let before = self.built.fetch_add(1, Ordering::Relaxed);
+        Ok(Some(10 * (before + 1) / count).filter(|&tenths| tenths > 10 * before / count))
+    }
+}
