@@ -24,7 +24,7 @@ need_python_packages py-bitcoinkernel==0.1.0a5 || leave_out bitcoinkernel_ "py-b
 need_python_packages ethash==1.1.0 || leave_out ethash_judge "the ethash package did not install."
 need_node_package foundation-stratum@0.0.42 || leave_out foundation_stratum "the pool server did not install."
 
-# These two depend on the machine rather than on anything that could be installed.
+# These depend on the machine rather than on anything that could be installed.
 if [ -z "${ORECART_VECTORS:-}" ]; then
     echo "Leaving out the vectors_ tests: ORECART_VECTORS does not name a folder of known answers."
     skipped+=(--skip vectors_)
@@ -32,6 +32,10 @@ fi
 if ! grep -qs '^0*1 ' /proc/net/if_inet6; then
     echo "Leaving out the ipv6_ tests: loopback has no IPv6 address."
     skipped+=(--skip ipv6_)
+fi
+if ! unshare -rm true 2>/dev/null; then
+    echo "Leaving out the unshare_ tests: this system allows no mount namespace."
+    skipped+=(--skip unshare_)
 fi
 
 cargo test --locked --no-fail-fast -- --include-ignored "${skipped[@]}" "$@"

@@ -69,6 +69,9 @@ struct EverySimdLevel;
 impl Task for EverySimdLevel {
     type Output = ();
 
+    /// It has tests of its own.
+    async fn run_signum(self) {}
+
     async fn run<A: Algorithm>(self, algorithm: A) {
         for simd in Simd::supported() {
             let what = format!("{} with {}", algorithm.name(), simd.level());
@@ -96,6 +99,9 @@ struct EveryKnob;
 
 impl Task for EveryKnob {
     type Output = ();
+
+    /// It has tests of its own.
+    async fn run_signum(self) {}
 
     async fn run<A: Algorithm>(self, algorithm: A) {
         let (device, design, cache) =

@@ -11,6 +11,7 @@ mod outbox;
 pub mod practice;
 mod report;
 mod scan;
+pub mod signum;
 mod solo;
 pub mod target;
 
@@ -51,6 +52,9 @@ pub enum Name {
     Ethash,
     /// Ethereum Classic and Mordor
     Etchash,
+    /// Signum, formerly Burst, which is farmed from plots
+    #[value(alias = "burst")]
+    Signum,
 }
 
 impl Name {
@@ -71,6 +75,7 @@ impl Name {
             Self::DecredBlake256 => task.run(Decred(Some(Hash::Blake256))).await,
             Self::Ethash => task.run(Ethash::original(Cache::for_user())).await,
             Self::Etchash => task.run(Ethash::classic(Cache::for_user())).await,
+            Self::Signum => task.run_signum().await,
         }
     }
 }
@@ -80,6 +85,9 @@ pub trait Task {
     type Output;
 
     async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output;
+
+    /// Signum searches disks rather than nonces, so it is no [`Algorithm`].
+    async fn run_signum(self) -> Self::Output;
 }
 
 pub type Sources<J> = Vec<Box<dyn Source<J>>>;
@@ -113,8 +121,8 @@ pub trait Algorithm: Clone + Send + Sync + 'static {
     }
 
     /// Further figures for `bench`, taken once the devices have stopped.
-    fn bench_extras(&self, _job: &Self::Job) -> Report {
-        Report::new()
+    fn bench_extras(&self, _job: &Self::Job) -> Vec<(&'static str, f64)> {
+        Vec::new()
     }
 
     /// Whether a header is valid, and its particulars. An error means that it is not a header.

@@ -40,7 +40,8 @@ pub async fn run<A: Algorithm>(
     }
 }
 
-async fn solve<J: crate::engine::Job>(feed: &mut Feed<J>, job: &Arc<J>) -> Option<Verified<J>> {
+/// The first winner of `job`, or none if its space is spent.
+pub async fn solve<J: crate::engine::Job>(feed: &mut Feed<J>, job: &Arc<J>) -> Option<Verified<J>> {
     loop {
         match feed.next().await {
             Finding::Winner(winner) if Arc::ptr_eq(winner.job(), job) => return Some(winner),

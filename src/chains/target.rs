@@ -80,7 +80,7 @@ impl Target {
             difficulty: scale.difficulty(hash),
             hash: hash.to_be_bytes(),
             block: block_target.is_ok_and(|target| target.is_met_by(hash)).then(block_name),
-            witness: Vec::new(),
+            ..Score::default()
         })
     }
 

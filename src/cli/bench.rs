@@ -9,7 +9,8 @@ use tokio::time::{sleep, timeout};
 
 use super::hardware::{self, Hardware};
 use super::{Error, Outcome, Status, bad_arguments, input};
-use crate::chains::{Algorithm, BenchWishes, Name, Report, Task};
+use crate::chains::signum::nonces::{Means, Tally};
+use crate::chains::{Algorithm, BenchWishes, Name, Task, signum};
 use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Rig};
 use crate::monitor::{Monitor, text, units};
 
@@ -80,10 +81,59 @@ impl Task for Bench<'_> {
         let mut faults = Vec::from_iter(drained.err().map(|_| "a device did not finish".into()));
         for device in reporter.snapshot().devices {
             if device.state != DeviceState::Failed {
-                print(algorithm.name(), &device, &extras, self.args.json);
+                let steps = device
+                    .preparation
+                    .iter()
+                    .map(|(step, time)| (format!("{step}_seconds"), time.as_secs_f64()));
+                let line = Line {
+                    algo: algorithm.name(),
+                    device: &device.device,
+                    name: &device.name,
+                    rate: device.sustained_rate,
+                    unit: "H/s",
+                    checked: device.checked,
+                    expected: device.expected,
+                    hardware_errors: device.counts.hardware_errors,
+                    extras: steps
+                        .chain(extras.iter().map(|&(name, figure)| (name.into(), figure)))
+                        .collect(),
+                };
+                line.print(self.args.json);
             }
             let name = format!("{} on {}", algorithm.name(), device.device);
             faults.extend(fault(&device).map(|fault| format!("{name} {fault}")));
+        }
+        Ok(faults)
+    }
+
+    async fn run_signum(self) -> Self::Output {
+        let (monitor, makers) = (Monitor::start(false)?, self.hardware.makers());
+        let tallies = signum::nonces::measure(&makers, self.args.seconds, monitor.reporter())?;
+        drop(monitor);
+        let mut faults = Vec::new();
+        for (maker, tally) in makers.iter().zip(tallies) {
+            let Some(Tally { nonces_per_second, checked }) = tally else {
+                faults.push(format!("signum on {} failed", maker.label));
+                continue;
+            };
+            let mut extras = Vec::new();
+            if let Means::Cpu { simd, .. } = maker.means {
+                let rate = signum::farm::scan_rate(simd, self.args.seconds / 5)?;
+                extras.push(("scoops_scanned_per_thread_second".into(), rate));
+            }
+            let line = Line {
+                algo: "signum",
+                device: &maker.label,
+                name: &maker.name,
+                rate: 60.0 * nonces_per_second,
+                unit: "nonces/min",
+                checked,
+                // A sample that is wrong ends the run.
+                expected: checked as f64,
+                hardware_errors: 0,
+                extras,
+            };
+            line.print(self.args.json);
         }
         Ok(faults)
     }
@@ -102,24 +152,41 @@ fn fault(device: &DeviceSnapshot) -> Option<String> {
     }
 }
 
-fn print(algo: &str, snapshot: &DeviceSnapshot, extras: &Report, json: bool) {
-    let DeviceSnapshot { device, name, sustained_rate: rate, checked, expected, counts, .. } =
-        snapshot;
-    let steps = snapshot.preparation.iter().map(|(step, time)| (step, time.as_secs_f64()));
-    text::print(&if json {
-        let mut line = json!({
-            "algo": algo, "device": device, "name": name, "rate": rate, "unit": "H/s",
-            "checked": checked, "expected": expected, "hardware_errors": counts.hardware_errors,
+/// One device's result.
+struct Line<'a> {
+    algo: &'a str,
+    device: &'a str,
+    name: &'a str,
+    rate: f64,
+    unit: &'a str,
+    checked: u64,
+    expected: f64,
+    hardware_errors: u64,
+    extras: Vec<(String, f64)>,
+}
+
+impl Line<'_> {
+    fn print(&self, json: bool) {
+        let Self { algo, device, name, rate, unit, checked, expected, hardware_errors, extras } =
+            self;
+        text::print(&if json {
+            let mut line = json!({
+                "algo": algo, "device": device, "name": name, "rate": rate, "unit": unit,
+                "checked": checked, "expected": expected, "hardware_errors": hardware_errors,
+            });
+            extras.iter().for_each(|(name, figure)| line[name] = json!(figure));
+            line.to_string()
+        } else {
+            let (rate, name) = (units::rate(*rate, unit), text::plain(name));
+            let extras: String = extras
+                .iter()
+                .map(|(name, figure)| {
+                    format!("\n    {}: {}", name.replace('_', " "), units::difficulty(*figure))
+                })
+                .collect();
+            format!(
+                "{algo:<16}{device:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}{extras}"
+            )
         });
-        steps.for_each(|(step, seconds)| line[format!("{step}_seconds")] = seconds.into());
-        extras.iter().for_each(|(name, value)| line[name] = value.clone());
-        line.to_string()
-    } else {
-        let (rate, name) = (units::rate(*rate), text::plain(name));
-        let steps: String =
-            steps.map(|(step, seconds)| format!(", {step} {seconds:.2} s")).collect();
-        format!(
-            "{algo:<16}{device:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}{steps}"
-        )
-    });
+    }
 }

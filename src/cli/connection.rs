@@ -45,7 +45,7 @@ pub struct Args {
     /// Ask pools to announce extranonce changes, as a #xnsub suffix does for one
     #[arg(long)]
     extranonce_subscribe: bool,
-    /// Ask this often for work where it is not pushed [default: 0.5 for Ethash]
+    /// Ask this often for work where it is not pushed [default: 0.5 for Ethash, 2 for Signum]
     #[arg(long, value_name = "SECONDS", value_parser = input::seconds)]
     poll_interval: Option<Duration>,
     /// Do not tell Ethash servers our rate
@@ -65,7 +65,7 @@ fn user_agent(text: &str) -> Result<String> {
     Ok(text.into())
 }
 
-fn domain(text: &str) -> Result<String> {
+pub fn domain(text: &str) -> Result<String> {
     Ok(url::Host::parse(text.trim().trim_start_matches(['*', '.']))?.to_string())
 }
 

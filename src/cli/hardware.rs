@@ -9,6 +9,7 @@ use clap::value_parser;
 
 use super::input;
 use crate::cache::Cache;
+use crate::chains::signum::nonces::{Maker, Means};
 use crate::chains::{self, Algorithm};
 use crate::engine::{Device, Pace, Reporter};
 use crate::opencl::{self, PciAddress};
@@ -72,14 +73,26 @@ pub struct Hardware {
 }
 
 impl Args {
+    pub fn simd(&self) -> Result<Simd> {
+        self.simd.map_or(Ok(Simd::best()), Simd::new)
+    }
+
     pub fn choose(&self, reporter: &Reporter) -> Result<Hardware> {
+        self.choose_or(|| gpus_or_cpu(reporter))
+    }
+
+    pub fn choose_or_cpu(&self) -> Result<Hardware> {
+        self.choose_or(|| vec![Choice::Cpu])
+    }
+
+    fn choose_or(&self, unnamed: impl FnOnce() -> Vec<Choice>) -> Result<Hardware> {
         let usual = Hardware::everything(false);
         if let Some(folder) = &self.kernel_dir {
             ensure!(folder.is_dir(), "--kernel-dir {} is not a folder", folder.display());
         }
-        let simd = self.simd.map_or(Ok(usual.simd), Simd::new)?;
+        let simd = self.simd()?;
         let mut chosen = if self.devices.is_empty() {
-            gpus_or_cpu(reporter)
+            unnamed()
         } else {
             parse_list(&self.devices.join(",")).context("the device list is not valid")?
         };
@@ -125,31 +138,41 @@ impl Hardware {
         self
     }
 
+    /// Each choice, with its label and name.
+    fn named(&self) -> impl Iterator<Item = (String, String, Choice)> {
+        let mut used = Vec::new();
+        self.chosen.iter().cloned().map(move |choice| match &choice {
+            Choice::Cpu => {
+                ("cpu".into(), format!("{} x {}", self.threads, processor_name()), choice)
+            }
+            Choice::OpenCl(index, device) => {
+                used.push(*index);
+                let kind = if device.is_gpu { "gpu" } else { "cl" };
+                let label = match used.iter().filter(|&other| other == index).count() {
+                    1 => format!("{kind}{index}"),
+                    nth => format!("{kind}{index}.{nth}"),
+                };
+                (label, device.name.clone(), choice)
+            }
+        })
+    }
+
     pub fn devices<A: Algorithm>(&self, algorithm: &A, reporter: &Reporter) -> Vec<Device<A::Job>> {
         let (launch_time, simd) = (self.launch_time, self.simd);
-        let mut used = Vec::new();
-        let device = |choice| match choice {
-            Choice::Cpu => Device {
-                label: "cpu".into(),
-                name: format!("{} x {}", self.threads, processor_name()),
-                threads: self.threads,
-                pace: Pace { launch_time, fixed_size: None, check_budget: CPU_CHECK_BUDGET },
-                open: {
-                    let algorithm = algorithm.clone();
-                    Arc::new(move || chains::open_cpu(&algorithm, simd))
+        let device = |(label, name, choice)| {
+            let (algorithm, options, reporter) =
+                (algorithm.clone(), self.opencl.clone(), reporter.clone());
+            match choice {
+                Choice::Cpu => Device {
+                    label,
+                    name,
+                    threads: self.threads,
+                    pace: Pace { launch_time, fixed_size: None, check_budget: CPU_CHECK_BUDGET },
+                    open: Arc::new(move || chains::open_cpu(&algorithm, simd)),
                 },
-            },
-            Choice::OpenCl(index, device) => {
-                used.push(index);
-                let kind = if device.is_gpu { "gpu" } else { "cl" };
-                let (algorithm, options, reporter) =
-                    (algorithm.clone(), self.opencl.clone(), reporter.clone());
-                Device {
-                    label: match used.iter().filter(|&&other| other == index).count() {
-                        1 => format!("{kind}{index}"),
-                        nth => format!("{kind}{index}.{nth}"),
-                    },
-                    name: device.name.clone(),
+                Choice::OpenCl(_, device) => Device {
+                    label,
+                    name,
                     threads: 1,
                     pace: Pace {
                         launch_time,
@@ -159,10 +182,22 @@ impl Hardware {
                     open: Arc::new(move || {
                         chains::open_opencl(&algorithm, &device, &options, &reporter)
                     }),
-                }
+                },
             }
         };
-        self.chosen.iter().cloned().map(device).collect()
+        self.named().map(device).collect()
+    }
+
+    /// The same devices, for making Signum's nonces.
+    pub fn makers(&self) -> Vec<Maker> {
+        let maker = |(label, name, choice)| {
+            let means = match choice {
+                Choice::Cpu => Means::Cpu { simd: self.simd, threads: self.threads },
+                Choice::OpenCl(_, device) => Means::OpenCl(Box::new(device), self.opencl.clone()),
+            };
+            Maker { label, name, means }
+        };
+        self.named().map(maker).collect()
     }
 }
 

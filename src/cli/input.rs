@@ -1,5 +1,8 @@
 //! Reads numbers and hex as people type and paste them.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -119,6 +122,17 @@ pub fn size(text: &str) -> Result<u64> {
         }
         _ => bail!("expected a size with its unit, such as 512M or 4GiB"),
     }
+}
+
+/// A text file that a person wrote, without the byte-order mark that some editors add.
+pub fn small_file(path: &Path, largest: u64) -> Result<String> {
+    let mut text = String::new();
+    File::open(path)?
+        .take(largest + 1)
+        .read_to_string(&mut text)
+        .context("it must be saved as UTF-8")?;
+    ensure!(text.len() as u64 <= largest, "it has over {largest} bytes");
+    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 #[cfg(test)]

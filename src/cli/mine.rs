@@ -8,9 +8,11 @@ use anyhow::Result;
 use clap::ArgMatches;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
-use super::{Error, Outcome, Status, bad_arguments, connection, hardware, input, servers, solo};
-use crate::chains::{Algorithm, Name, Task, practice};
-use crate::engine::{Event, Quota, Reporter, Rig};
+use super::{
+    Error, Outcome, Status, bad_arguments, connection, farm, hardware, input, servers, solo,
+};
+use crate::chains::{Algorithm, Name, Sources, Task, practice, signum};
+use crate::engine::{Device, Event, Feed, Job, Quota, Reporter, Rig};
 use crate::monitor::Monitor;
 use crate::net::{self, Server};
 
@@ -45,6 +47,8 @@ pub struct Args {
     #[command(flatten)]
     solo: solo::Args,
     #[command(flatten)]
+    farm: farm::Args,
+    #[command(flatten)]
     connection: connection::Args,
     #[command(flatten)]
     hardware: hardware::Args,
@@ -67,29 +71,55 @@ impl Task for Mine {
     async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
         let Self { args, servers } = self;
         let options = args.solo.options(args.connection.options().map_err(bad_arguments)?);
+        args.farm.expect_none().map_err(bad_arguments)?;
         let sources = algorithm.sources(servers, &options).map_err(bad_arguments)?;
 
+        let devices =
+            |reporter: &Reporter| Ok(args.hardware.choose(reporter)?.devices(&algorithm, reporter));
+        let practice = async |feed| practice::run(&algorithm, feed, options.block_interval).await;
+        args.mine(devices, sources, practice, options.net.retry_delay).await
+    }
+
+    async fn run_signum(self) -> Outcome {
+        let Self { args, servers } = self;
+        let options = args.solo.options(args.connection.options().map_err(bad_arguments)?);
+        let simd = args.hardware.simd().map_err(bad_arguments)?;
+        let farm = args.farm.open(args.local, simd).map_err(bad_arguments)?;
+        let sources = args.farm.sources(&farm, servers, &options).map_err(bad_arguments)?;
+        let practice = async |feed| signum::farm::practice(feed, options.block_interval).await;
+        args.mine(|reporter| farm.devices(reporter), sources, practice, options.net.retry_delay)
+            .await
+    }
+}
+
+impl Args {
+    async fn mine<J: Job>(
+        &self,
+        devices: impl FnOnce(&Reporter) -> Result<Vec<Device<J>>>,
+        sources: Sources<J>,
+        practice: impl AsyncFnOnce(Feed<J>) -> Infallible,
+        retry_delay: Duration,
+    ) -> Outcome {
         let interrupted = interruption()?;
-        let monitor = Monitor::start(args.json)?;
+        let monitor = Monitor::start(self.json)?;
         let reporter = monitor.reporter().clone();
-        let hardware = args.hardware.choose(&reporter).map_err(bad_arguments)?;
-        let rig = Rig::start(hardware.devices(&algorithm, &reporter), &reporter)?;
-        let quota = Quota::new(args.shares, args.blocks);
+        let rig = Rig::start(devices(&reporter).map_err(bad_arguments)?, &reporter)?;
+        let quota = Quota::new(self.shares, self.blocks);
 
         let mut work = pin!(async {
-            if args.local {
-                match practice::run(&algorithm, rig.feed(0, &quota), options.block_interval).await {}
+            if self.local {
+                match practice(rig.feed(0, &quota)).await {}
             }
             let feeds = (0..).map(|rank| rig.feed(rank, &quota));
-            net::serve(sources.into_iter().zip(feeds).collect(), options.net.retry_delay).await
+            net::serve(sources.into_iter().zip(feeds).collect(), retry_delay).await
         });
         let outcome: Result<(), Error> = tokio::select! {
             biased;
             () = quota.met() => Ok(()),
             () = interrupted => Ok(()),
-            () = sleep(args.time_limit.unwrap_or_default()), if args.time_limit.is_some() => Ok(()),
+            () = sleep(self.time_limit.unwrap_or_default()), if self.time_limit.is_some() => Ok(()),
             error = rig.all_failed() => Err(error.into()),
-            never = report_status(&reporter, args.status_interval) => match never {},
+            never = report_status(&reporter, self.status_interval) => match never {},
             error = &mut work => Err(bad_arguments(error)),
         };
         if outcome.is_ok() {
@@ -107,7 +137,7 @@ impl Task for Mine {
             }
         }
         // A refused setting is the whole story, unless a program is waiting for the last line.
-        if args.json || !matches!(outcome, Err(Error(Status::BadArguments, _))) {
+        if self.json || !matches!(outcome, Err(Error(Status::BadArguments, _))) {
             monitor.finish_with_summary();
         }
         outcome.map(|()| Status::Done)

@@ -3,11 +3,13 @@
 mod bench;
 mod connection;
 mod devices;
+mod farm;
 mod grind;
 mod hardware;
 mod input;
 mod mine;
 mod output;
+mod plot;
 mod servers;
 mod solo;
 mod solve;
@@ -42,6 +44,9 @@ enum Command {
     Grind(grind::Args),
     /// Measure each device's sustained, checked rate
     Bench(bench::Args),
+    /// Write and look after Signum plots
+    #[command(subcommand)]
+    Plot(Box<plot::Command>),
     /// List the devices that -d can name
     Devices(devices::Args),
 }
@@ -92,6 +97,7 @@ fn run_command() -> Outcome {
             Command::Solve(args) => args.header.algo.run(args).await,
             Command::Grind(args) => grind::run(args).await,
             Command::Bench(args) => bench::run(args).await,
+            Command::Plot(command) => plot::run(*command),
             Command::Devices(args) => Ok(devices::run(&args)),
         }
     });

@@ -28,6 +28,12 @@ pub struct Args {
 impl Task for Args {
     type Output = Outcome;
 
+    async fn run_signum(self) -> Outcome {
+        Err(bad_arguments(anyhow::anyhow!(
+            "Signum has plots rather than headers; see `orecart mine -a signum`"
+        )))
+    }
+
     async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
         let nonces = Nonces { start: self.start, count: self.count };
         let job = self.header.given().and_then(|given| algorithm.solve_job(&given, nonces));

@@ -16,6 +16,12 @@ pub struct Args {
 impl Task for Args {
     type Output = Outcome;
 
+    async fn run_signum(self) -> Outcome {
+        Err(bad_arguments(anyhow::anyhow!(
+            "Signum has plots rather than headers; see `orecart plot verify`"
+        )))
+    }
+
     async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
         let checked = self
             .header

@@ -7,7 +7,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::mpsc;
 
-use super::leases::Leases;
+use super::leases::SharedLeases;
 use super::{Finding, Job};
 
 /// How much of a job its source wants.
@@ -24,7 +24,7 @@ pub struct Work<J: Job> {
     pub job: Arc<J>,
     pub goal: Goal,
     pub posted: Instant,
-    pub leases: Mutex<Leases>,
+    pub leases: SharedLeases,
     pub findings: mpsc::Sender<Finding<J>>,
 }
 

@@ -8,7 +8,7 @@ use super::{Bar, Job, Lease, Score};
 pub struct Verified<J: Job> {
     job: Arc<J>,
     proof: J::Proof,
-    score: Score,
+    score: Box<Score>,
     device: usize,
 }
 
@@ -24,7 +24,7 @@ impl<J: Job> Verified<J> {
         if !lease.contains(J::index_of(&proof)) {
             return Err("a result lies outside the range that was searched".into());
         }
-        let score = job.check(&proof, bar)?;
+        let score = Box::new(job.check(&proof, bar)?);
         Ok(Self { job: job.clone(), proof, score, device })
     }
 

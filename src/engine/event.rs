@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::sync::watch;
 
 use super::stats::{Progress, Stats};
-use super::{DeviceState, Score, Snapshot};
+use super::{Caption, DeviceState, Score, Snapshot};
 
 /// With `--json` each of these is a line of output, so names here are a public interface.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -56,6 +56,8 @@ pub enum Event {
         difficulty: f64,
         hash: String,
         block: Option<String>,
+        #[serde(flatten)]
+        caption: Caption,
     },
     Wire {
         server: String,
@@ -112,6 +114,11 @@ impl Reporter {
 
     pub fn warn(&self, text: impl Into<String>) {
         self.announce(Event::Warning { text: text.into() });
+    }
+
+    /// What rates are in, if not H/s.
+    pub fn set_unit(&self, unit: &'static str) {
+        self.0.stats.lock().unit = unit;
     }
 
     pub fn snapshot(&self) -> Snapshot {
@@ -171,6 +178,7 @@ impl Reporter {
             difficulty,
             hash,
             block: score.block.clone(),
+            caption: score.caption.clone(),
         });
     }
 

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
 use super::board::{Board, Work};
@@ -55,7 +54,7 @@ impl<J: Job> Feed<J> {
 
     /// Replaces this feed's job. Winners of earlier jobs are still delivered.
     pub fn post(&self, job: Arc<J>, goal: Goal) {
-        let leases = Mutex::new(Leases::new(job.space()));
+        let leases = Leases::shared(job.space());
         let findings = self.sender.clone();
         self.board.post(self.rank, Work { job, goal, posted: Instant::now(), leases, findings });
         self.has_work.send_replace(true);

@@ -57,7 +57,7 @@ pub struct Bar {
 }
 
 /// The plain check's opinion of a proof that clears the bar.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Score {
     /// Whether it meets the job's own target.
     pub wins: bool,
@@ -68,4 +68,23 @@ pub struct Score {
     pub block: Option<String>,
     /// What else the check worked out that goes with the proof, such as a mix hash.
     pub witness: Vec<u8>,
+    pub caption: Caption,
+}
+
+/// How a share is shown, where its difficulty is not what people go by.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Caption {
+    #[serde(skip)]
+    pub text: Option<String>,
+    #[serde(flatten)]
+    pub fields: serde_json::Map<String, serde_json::Value>,
+}
+
+impl Caption {
+    pub fn new<const N: usize>(text: String, fields: [(&str, serde_json::Value); N]) -> Self {
+        Self {
+            text: Some(text),
+            fields: fields.into_iter().map(|(name, value)| (name.into(), value)).collect(),
+        }
+    }
 }

@@ -1,8 +1,13 @@
 //! Hands out a job's space in stretches that never overlap.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::{Index, Lease, Space};
+
+pub type SharedLeases = Arc<Mutex<Leases>>;
 
 pub struct Leases {
     /// What nobody has searched or holds. The last range is handed out first.
@@ -13,7 +18,11 @@ pub struct Leases {
 }
 
 impl Leases {
-    pub fn new(space: Space) -> Self {
+    pub fn shared(space: Space) -> SharedLeases {
+        Arc::new(Mutex::new(Self::new(space)))
+    }
+
+    fn new(space: Space) -> Self {
         let mut leases = Self { free: Vec::new(), end: space.indexes.end, row: space.row, held: 0 };
         leases.free.push(space.indexes);
         leases.cut_off(leases.end);

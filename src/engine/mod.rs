@@ -24,7 +24,7 @@ pub use board::Goal;
 pub use check::Verified;
 pub use event::{Direction, Event, Reporter, Verdict};
 pub use feed::{Feed, Finding, Quota};
-pub use job::{Bar, Index, Job, Lease, Score, Space};
+pub use job::{Bar, Caption, Index, Job, Lease, Score, Space};
 pub use pacer::Pace;
 pub use rig::{Device, Rig};
 pub use searcher::{Harvest, Inline, Preparation, Searcher, Shape};

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{Bar, Job, Lease, Reporter};
+use super::{Bar, Job, Lease, Reporter, Space};
 
 /// Searches leases on one device. It lives on its worker's thread.
 pub trait Searcher<J: Job> {
@@ -14,6 +14,12 @@ pub trait Searcher<J: Job> {
     /// early once it is cancelled; no launch of that job follows.
     fn prepare(&mut self, _job: &J, _preparation: &Preparation) -> Result<()> {
         Ok(())
+    }
+
+    /// For a device with something of its own to search, such as a disk: its space for the job
+    /// that it was last prepared for, in place of a share of the job's.
+    fn own_space(&self) -> Option<Space> {
+        None
     }
 
     /// Hears of each wrong result. True if it will mend its state when it is next prepared.

@@ -26,6 +26,7 @@ pub struct Progress {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Snapshot {
     pub seconds: f64,
+    pub unit: &'static str,
     pub rate: f64,
     pub average_rate: f64,
     #[serde(flatten)]
@@ -86,6 +87,7 @@ fn falls_short(checked: u64, expected: f64) -> bool {
 }
 
 pub struct Stats {
+    pub unit: &'static str,
     began: Instant,
     devices: Vec<DeviceStats>,
     blocks: u64,
@@ -114,7 +116,7 @@ pub struct DeviceStats {
 
 impl Stats {
     pub fn new(now: Instant) -> Self {
-        Self { began: now, devices: Vec::new(), blocks: 0, best_share: 0.0 }
+        Self { unit: "H/s", began: now, devices: Vec::new(), blocks: 0, best_share: 0.0 }
     }
 
     pub fn add_device(&mut self, label: &str, name: &str, threads: usize) -> usize {
@@ -150,6 +152,7 @@ impl Stats {
         let devices: Vec<_> = self.devices.iter().map(|device| device.snapshot(now)).collect();
         let total = |count: fn(&Counts) -> u64| devices.iter().map(|d| count(&d.counts)).sum();
         Snapshot {
+            unit: self.unit,
             seconds: (now - self.began).as_secs_f64(),
             rate: devices.iter().map(|device| device.rate).sum(),
             average_rate: devices.iter().map(|device| device.average_rate).sum(),

@@ -57,9 +57,13 @@ impl<J: Job> Tested<J> {
         Ok(Self { searcher, method })
     }
 
-    #[cfg(test)]
-    pub fn assumed(searcher: Box<dyn Searcher<J>>) -> Self {
-        Self { searcher, method: String::new() }
+    /// For a searcher whose known answer does not fit in a job.
+    pub fn by(
+        self_test: impl FnOnce() -> Result<()>,
+        searcher: Box<dyn Searcher<J>>,
+        method: String,
+    ) -> Result<Self> {
+        self_test().map(|()| Self { searcher, method })
     }
 
     #[cfg(test)]

@@ -7,6 +7,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::board::{Board, Work};
+use super::leases::{Leases, SharedLeases};
 use super::pacer::Pacer;
 use super::stats::Progress;
 use super::{
@@ -22,7 +23,8 @@ pub struct Worker<'a, J: Job> {
     reporter: &'a Reporter,
     device: usize,
     pacer: Pacer,
-    prepared: Option<Arc<Work<J>>>,
+    prepared: Option<(Arc<Work<J>>, SharedLeases)>,
+    needs_mending: bool,
     in_flight: VecDeque<Launch<J>>,
     last_collected: Instant,
     errors_in_a_row: u32,
@@ -30,6 +32,7 @@ pub struct Worker<'a, J: Job> {
 
 struct Launch<J: Job> {
     work: Arc<Work<J>>,
+    leases: SharedLeases,
     lease: Lease,
     bar: Bar,
     queued: Instant,
@@ -52,6 +55,7 @@ impl<'a, J: Job> Worker<'a, J> {
             reporter,
             device,
             prepared: None,
+            needs_mending: false,
             in_flight: VecDeque::new(),
             last_collected: Instant::now(),
             errors_in_a_row: 0,
@@ -74,26 +78,39 @@ impl<'a, J: Job> Worker<'a, J> {
     /// Starts a launch of the current job. False if there is nothing to do.
     fn launch(&mut self) -> Result<bool> {
         let Some(work) = self.board.current() else { return Ok(false) };
-        let is_new = !self.prepared.as_ref().is_some_and(|old| Arc::ptr_eq(old, &work));
         let had_work = self.prepared.is_some();
-        if is_new {
-            self.prepared = None;
+        self.prepared.take_if(|(old, _)| !Arc::ptr_eq(old, &work));
+        let is_new = self.prepared.is_none();
+        if is_new || self.needs_mending {
             let is_cancelled = &|| !self.board.is_current(&work);
             let audience = Some((self.reporter, self.device));
             self.searcher.prepare(&work.job, &Preparation { is_cancelled, audience })?;
-            if !self.board.is_current(&work) {
+            if is_cancelled() {
+                self.prepared = None;
                 return Ok(false);
             }
-            self.prepared = Some(work.clone());
+            self.needs_mending = false;
         }
+        let (_, leases) = self.prepared.get_or_insert_with(|| {
+            let own = self.searcher.own_space().map(Leases::shared);
+            (work.clone(), own.unwrap_or_else(|| work.leases.clone()))
+        });
+        let leases = leases.clone();
         let bar = work.job.bar(self.pacer.near_miss_odds());
-        let Some(lease) = work.leases.lock().take(self.pacer.size(bar.odds)) else {
+        let Some(lease) = leases.lock().take(self.pacer.size(bar.odds)) else {
             return Ok(false);
         };
         let job = work.job.clone();
         let is_switch = is_new && had_work;
         // Recorded first, so that the lease is given back if the launch fails.
-        self.in_flight.push_back(Launch { work, lease, bar, queued: Instant::now(), is_switch });
+        self.in_flight.push_back(Launch {
+            work,
+            leases,
+            lease,
+            bar,
+            queued: Instant::now(),
+            is_switch,
+        });
         self.searcher.launch(&job, lease, bar)?;
         Ok(true)
     }
@@ -124,7 +141,7 @@ impl<'a, J: Job> Worker<'a, J> {
             self.give_back(&launch);
             anyhow::bail!("{MOST_ERRORS_IN_A_ROW} results in a row were wrong; check its clocks");
         }
-        let is_spent = launch.work.leases.lock().finish();
+        let is_spent = launch.leases.lock().finish();
         announce_if_spent(&launch.work, is_spent);
         Ok(())
     }
@@ -152,7 +169,7 @@ impl<'a, J: Job> Worker<'a, J> {
                     self.errors_in_a_row += 1;
                     self.reporter.hardware_error(self.device, reason);
                     if self.searcher.was_wrong() {
-                        (self.prepared, self.errors_in_a_row) = (None, 0);
+                        (self.needs_mending, self.errors_in_a_row) = (true, 0);
                     }
                     continue;
                 }
@@ -166,7 +183,7 @@ impl<'a, J: Job> Worker<'a, J> {
             // winners. It fails only when the source is gone.
             let _ = work.findings.blocking_send(Finding::Winner(verified));
             if work.goal == Goal::Lowest {
-                work.leases.lock().cut_off(index);
+                launch.leases.lock().cut_off(index);
                 progress.expected = (index - lease.start + 1) as f64 * bar.odds;
                 return;
             }
@@ -174,7 +191,7 @@ impl<'a, J: Job> Worker<'a, J> {
     }
 
     fn give_back(&self, launch: &Launch<J>) {
-        let is_spent = launch.work.leases.lock().give_back(launch.lease);
+        let is_spent = launch.leases.lock().give_back(launch.lease);
         announce_if_spent(&launch.work, is_spent);
         self.board.wake();
     }

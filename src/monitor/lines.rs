@@ -47,10 +47,14 @@ pub fn line(event: &Event) -> String {
             )
         }
         Event::Message { text } => row("server", NOTABLE, "says", &plain(text)),
-        Event::Share { device, verdict, difficulty: level, block, .. } => {
-            let what = match block {
-                Some(name) => format!("{}block {name}{:#}", GOOD.bold(), GOOD.bold()),
-                None => format!("share of difficulty {}", difficulty(*level)),
+        Event::Share { device, verdict, difficulty: level, block, caption, .. } => {
+            let name =
+                block.as_ref().map(|name| format!("{}block {name}{:#}", GOOD.bold(), GOOD.bold()));
+            let what = match (name, &caption.text) {
+                (Some(name), Some(text)) => format!("{name}, {text}"),
+                (Some(name), None) => name,
+                (None, Some(text)) => text.clone(),
+                (None, None) => format!("share of difficulty {}", difficulty(*level)),
             };
             match verdict {
                 Verdict::Accepted => row(device, GOOD, "accepted", &what),
@@ -73,11 +77,14 @@ pub fn line(event: &Event) -> String {
                     snapshot
                         .devices
                         .iter()
-                        .map(|d| row(&d.device, QUIET, "rate", &device_status(d))),
+                        .map(|d| row(&d.device, QUIET, "rate", &device_status(d, snapshot.unit))),
                 );
             }
-            let text =
-                format!("{}  {}", rates(snapshot.rate, snapshot.average_rate), shares(snapshot));
+            let text = format!(
+                "{}  {}",
+                rates(snapshot.rate, snapshot.average_rate, snapshot.unit),
+                shares(snapshot)
+            );
             rows.push(row("total", NOTABLE, "rate", &text));
             rows.join("\n")
         }
@@ -85,18 +92,18 @@ pub fn line(event: &Event) -> String {
     }
 }
 
-fn rates(recent: f64, average: f64) -> String {
-    format!("{:>10} (average {})", rate(recent), rate(average))
+fn rates(recent: f64, average: f64, unit: &str) -> String {
+    format!("{:>10} (average {})", rate(recent, unit), rate(average, unit))
 }
 
-fn device_status(device: &DeviceSnapshot) -> String {
+fn device_status(device: &DeviceSnapshot, unit: &str) -> String {
     let counts = device.counts;
     match device.state {
         DeviceState::Starting => "starting".into(),
         DeviceState::Failed => "failed".into(),
         DeviceState::Ready => format!(
             "{}  {} accepted, {} hardware errors",
-            rates(device.rate, device.average_rate),
+            rates(device.rate, device.average_rate, unit),
             counts.accepted,
             counts.hardware_errors
         ),
@@ -110,14 +117,17 @@ fn shares(Snapshot { counts, .. }: &Snapshot) -> String {
 fn summary(snapshot: &Snapshot) -> String {
     let mut rows = vec![
         ("Ran for", duration(snapshot.seconds)),
-        ("Average rate", rate(snapshot.average_rate)),
+        ("Average rate", rate(snapshot.average_rate, snapshot.unit)),
         ("Shares", shares(snapshot)),
         ("Blocks", snapshot.blocks.to_string()),
         ("Best share", difficulty(snapshot.best_share)),
         ("Hardware errors", snapshot.counts.hardware_errors.to_string()),
     ];
     rows.extend(snapshot.devices.iter().map(|device| {
-        (device.device.as_str(), format!("{}  {}", rate(device.average_rate), plain(&device.name)))
+        (
+            device.device.as_str(),
+            format!("{}  {}", rate(device.average_rate, snapshot.unit), plain(&device.name)),
+        )
     }));
     rows.iter().map(|(name, value)| format!("\n{name:<17}{value}")).collect()
 }

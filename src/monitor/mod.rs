@@ -1,5 +1,6 @@
 //! Shows events and statistics to people and programs.
 
+pub mod bars;
 mod lines;
 mod printer;
 pub mod text;

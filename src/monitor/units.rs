@@ -14,9 +14,11 @@ fn scaled(mut number: f64) -> (String, &'static str) {
     (format!("{:.decimals$}", number.abs()), PREFIXES[step])
 }
 
-pub fn rate(per_second: f64) -> String {
-    let (digits, prefix) = scaled(per_second);
-    format!("{digits} {prefix}H/s")
+pub fn rate(amount: f64, unit: &str) -> String {
+    let (digits, prefix) = scaled(amount);
+    // A prefix joins a symbol, but not a word.
+    let gap = if prefix.is_empty() || unit == "H/s" { "" } else { " " };
+    format!("{digits} {prefix}{gap}{unit}")
 }
 
 pub fn difficulty(difficulty: f64) -> String {
@@ -41,7 +43,8 @@ pub fn duration(seconds: f64) -> String {
 }
 
 pub fn bytes(count: u64) -> String {
-    format!("{:.1} GiB", count as f64 / f64::from(1 << 30))
+    let power = (count.max(1).ilog2() / 10).clamp(2, 5);
+    format!("{:.1} {}iB", count as f64 / (1_u64 << (10 * power)) as f64, PREFIXES[power as usize])
 }
 
 #[cfg(test)]
@@ -50,7 +53,8 @@ mod tests {
 
     #[test]
     fn rates_get_the_prefix_that_fits() {
-        let rates = [-0.0, 999.0, 999.96, 12_800.0, 8.8157e9].map(rate);
+        let rates = [-0.0, 999.0, 999.96, 12_800.0, 8.8157e9].map(|amount| rate(amount, "H/s"));
+        assert_eq!(rate(4.2e6, "nonces/min"), "4.200 M nonces/min");
         assert_eq!(rates, ["0.000 H/s", "999.0 H/s", "1.000 kH/s", "12.80 kH/s", "8.816 GH/s"]);
     }
 

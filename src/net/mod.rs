@@ -4,6 +4,7 @@ mod backoff;
 mod connect;
 mod dump;
 mod failover;
+pub mod http;
 mod lines;
 mod proxy;
 mod redirect;
@@ -16,6 +17,7 @@ mod tls;
 
 use std::time::Duration;
 
+pub use dump::Dump;
 pub use failover::{Misconfigured, Source, serve};
 pub use proxy::Proxy;
 pub use redirect::Redirect;

@@ -6,17 +6,17 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Client, Response, StatusCode, Url};
+use reqwest::{Client, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::dump::Dump;
-use super::{Login, Options, Secret, Server};
+use super::{Login, Options, Secret, Server, http};
 use crate::engine::{Direction, Reporter};
 
-const LARGEST_REPLY: usize = 32 << 20;
+const LARGEST_REPLY_MIB: usize = 32;
 /// A long poll is renewed after this, in case its connection has died unnoticed.
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
 const UNKNOWN_METHOD: i64 = -32601;
@@ -73,24 +73,8 @@ impl Rpc {
         options: &Options,
         reporter: &Reporter,
     ) -> Result<Self> {
-        let mut client = Client::builder()
-            .tls_backend_preconfigured(options.trust.client_config()?)
-            .user_agent(&options.user_agent)
-            .default_headers(headers)
-            .connect_timeout(options.timeout)
-            // Nodes drop idle connections, and a block must not be lost in a race with that.
-            .pool_max_idle_per_host(0)
-            .redirect(reqwest::redirect::Policy::none())
-            .no_proxy();
-        if let Some(proxy) = &options.proxy {
-            let scheme = if proxy.is_socks { "socks5h" } else { "http" };
-            let via = reqwest::Proxy::all(format!("{scheme}://{}", proxy.address))?;
-            client = client.proxy(
-                proxy.credentials().into_iter().fold(via, |via, (u, p)| via.basic_auth(u, p)),
-            );
-        }
         Ok(Self {
-            client: client.build()?,
+            client: http::client(headers, options)?,
             url: format!("{server}{}", server.path).parse()?,
             login: server.login.clone(),
             cookie,
@@ -154,13 +138,7 @@ impl Rpc {
         if let Some(user) = &login.user {
             request = request.basic_auth(user, login.password.as_ref().map(Secret::reveal));
         }
-        let exchange = async {
-            let mut response = request.send().await.map_err(plain_cause)?;
-            let body = read_body(&mut response).await?;
-            anyhow::Ok((response, body))
-        };
-        let (response, body) =
-            tokio::time::timeout(timeout, exchange).await.context("no answer in time")??;
+        let (response, body) = http::exchange(request, timeout, LARGEST_REPLY_MIB).await?;
         self.dump.record(Direction::Received, &body, &login);
         if let Some(fault) = cookie_fault.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
         {
@@ -179,23 +157,6 @@ fn read_cookie(path: &Path) -> Result<Login> {
         .split_once(':')
         .with_context(|| format!("{} is not a cookie", path.display()))?;
     Ok(Login { user: Some(user.into()), password: Some(password.to_owned().into()) })
-}
-
-/// The outer layers only repeat the URL, whose path can be a secret.
-fn plain_cause(error: reqwest::Error) -> anyhow::Error {
-    let step = if error.is_connect() { "could not connect" } else { "the connection broke" };
-    anyhow!("{step}: {}", anyhow::Error::from(error.without_url()).root_cause())
-}
-
-async fn read_body(response: &mut Response) -> Result<Vec<u8>> {
-    const TOO_LARGE: &str = "the answer is over 32 MiB";
-    ensure!(response.content_length() <= Some(LARGEST_REPLY as u64), TOO_LARGE);
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(plain_cause)? {
-        ensure!(body.len() + chunk.len() <= LARGEST_REPLY, TOO_LARGE);
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
 }
 
 /// Nodes send errors as JSON under status 404 or 500, so the body counts for more than the status.

@@ -33,8 +33,10 @@ pub struct Slot {
 impl Launches {
     pub fn new(compiler: &Compiler, depth: usize) -> Result<Self> {
         let slot = |number| {
-            let (queue, mut results) =
-                (Queue::new(compiler)?, compiler.allocator().buffer(1 + MOST_RESULTS)?);
+            let (queue, mut results) = (
+                Queue::new(&compiler.allocator())?,
+                compiler.allocator().buffer(1 + MOST_RESULTS)?,
+            );
             queue.write(&mut results, &[0; 1 + MOST_RESULTS])?;
             Ok(Slot { number, queue, results })
         };

@@ -4,12 +4,14 @@
 
 mod device;
 mod launches;
+mod pinned;
 mod program;
 mod queue;
 mod tuning;
 
 pub use device::{Device, PciAddress, Vendor, discover};
 pub use launches::Launches;
+pub use pinned::Pinned;
 pub use program::{Compiler, Options, SourceFile, Variant};
-pub use queue::{Allocator, Buffer, Kernel, Queue};
-pub use tuning::{Design, GROUP_SIZE, Knob, open};
+pub use queue::{Allocator, Argument, Buffer, Kernel, Queue, Running};
+pub use tuning::{Design, GROUP_SIZE, Knob, open, open_untuned};

@@ -20,6 +20,11 @@
 THREE_INPUT_LOGIC(xor3, 0x96)
 THREE_INPUT_LOGIC(choose, 0xca)
 THREE_INPUT_LOGIC(majority, 0xe8)
+THREE_INPUT_LOGIC(xor_and_not, 0xb4)
+THREE_INPUT_LOGIC(xnor3, 0x69)
+
+// Starts a read that is due soon. The address may be past a buffer's end.
+INLINE void expect_read(__global const void *address) { __asm__ volatile("prefetch.global.L2 [%0];" :: "l"(address)); }
 
 INLINE uint swap_bytes(uint x)
 {
@@ -62,6 +67,9 @@ INLINE void team_share(uint *values, uint count, uint owner, uint team, __local 
 #else
 
 INLINE uint xor3(uint a, uint b, uint c) { return a ^ b ^ c; }
+INLINE uint xor_and_not(uint a, uint b, uint c) { return a ^ (b & ~c); }
+INLINE uint xnor3(uint a, uint b, uint c) { return ~(a ^ b ^ c); }
+INLINE void expect_read(__global const void *address) {}
 
 #if defined(VENDOR_AMD)
 #pragma OPENCL EXTENSION cl_amd_media_ops : enable

@@ -12,8 +12,6 @@ use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::memory::{CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::CL_BLOCKING;
 
-use super::Compiler;
-
 /// Device memory for a number of `T`.
 pub struct Buffer<T> {
     bytes: opencl3::memory::Buffer<u8>,
@@ -80,13 +78,13 @@ impl Kernel {
 }
 
 /// Runs commands in order.
-pub struct Queue(CommandQueue);
+pub struct Queue(pub(super) CommandQueue);
 
 impl Queue {
-    pub fn new(compiler: &Compiler) -> Result<Self> {
+    pub fn new(allocator: &Allocator) -> Result<Self> {
         // Its replacement needs OpenCL 2.0.
         #[allow(deprecated)]
-        let queue = CommandQueue::create_default(&compiler.context, 0);
+        let queue = CommandQueue::create_default(&allocator.context, 0);
         Ok(Self(queue.context("could not make a command queue")?))
     }
 

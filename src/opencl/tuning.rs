@@ -44,12 +44,39 @@ pub fn open<D: Design>(
     options: &Options,
     reporter: &Reporter,
 ) -> Result<Tested<D::Job>> {
-    let open_as = |vendor| {
-        let device = Device { vendor, ..device.clone() };
-        let compiler = Compiler::new(&device, design.files(), options, reporter)?;
-        let knobs = fit_group_sizes(design.knobs(&device), &device, options)?;
+    with_fallback(device, reporter, |device| {
+        let compiler = Compiler::new(device, design.files(), options, reporter)?;
+        let knobs = fit_group_sizes(design.knobs(device), device, options)?;
         Tuner { design, known_answers, trial, compiler, knobs }.open(options, reporter)
-    };
+    })
+}
+
+/// The same for kernels that are not searchers, with each knob at its default. `test` must fail if
+/// they give a wrong answer.
+pub fn open_untuned<T>(
+    files: &[SourceFile],
+    knobs: &[Knob],
+    test: impl Fn(&Compiler, &Variant) -> Result<T>,
+    device: &Device,
+    options: &Options,
+    reporter: &Reporter,
+) -> Result<T> {
+    with_fallback(device, reporter, |device| {
+        let knobs = fit_group_sizes(knobs.into(), device, options)?;
+        let defines = knobs.iter().map(|knob| (knob.name, knob.values[0])).collect();
+        test(
+            &Compiler::new(device, files, options, reporter)?,
+            &Variant { vendor: device.vendor, defines },
+        )
+    })
+}
+
+fn with_fallback<T>(
+    device: &Device,
+    reporter: &Reporter,
+    open: impl Fn(&Device) -> Result<T>,
+) -> Result<T> {
+    let open_as = |vendor| open(&Device { vendor, ..device.clone() });
     open_as(device.vendor).or_else(|error| {
         if device.vendor == Vendor::Portable {
             return Err(error);

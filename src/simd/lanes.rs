@@ -1,6 +1,6 @@
 //! The operations that every instruction set provides.
 
-use std::ops::{Add, BitAnd, BitOr, BitXor};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
 pub const MOST_LANES: usize = 16;
 
@@ -9,7 +9,12 @@ pub const MOST_LANES: usize = 16;
 /// Write other three-input logic with the operators: the compiler folds constants first, and then
 /// finds `vpternlog` by itself.
 pub trait Lanes:
-    Copy + Add<Output = Self> + BitAnd<Output = Self> + BitOr<Output = Self> + BitXor<Output = Self>
+    bytemuck::Pod
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + BitAnd<Output = Self>
+    + BitOr<Output = Self>
+    + BitXor<Output = Self>
 {
     const COUNT: usize;
 
@@ -59,6 +64,13 @@ pub trait Lanes:
         self
     }
 
+    /// The same value, which the compiler may not look into. It would turn a shift and an
+    /// addition into a multiplication, which has five times their latency.
+    #[inline(always)]
+    fn opaque(self) -> Self {
+        self
+    }
+
     #[inline(always)]
     fn swap_bytes(self) -> Self {
         (self.rotate_right(8) & Self::splat(0xff00_ff00))
@@ -79,11 +91,13 @@ pub(crate) use unroll;
 
 /// Gives a vector type its operators and conversions, from the intrinsics that do them.
 macro_rules! vector {
-    ($name:ident($register:ty): $add:ident, $and:ident, $or:ident, $xor:ident) => {
-        #[derive(Clone, Copy)]
+    ($name:ident($register:ty): $add:ident, $sub:ident, $and:ident, $or:ident, $xor:ident) => {
+        #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+        #[repr(transparent)]
         struct $name($register);
 
         vector!(@operator $name, Add::add, $add);
+        vector!(@operator $name, Sub::sub, $sub);
         vector!(@operator $name, BitAnd::bitand, $and);
         vector!(@operator $name, BitOr::bitor, $or);
         vector!(@operator $name, BitXor::bitxor, $xor);

@@ -162,6 +162,7 @@ mod tests {
                     assert_eq!(vector.to_array()[..L::COUNT], expected);
                 };
                 same(x + y, &u32::wrapping_add);
+                same(x.opaque() - y, &u32::wrapping_sub);
                 same(x ^ y, &|a, b| a ^ b);
                 same(x & y, &|a, b| a & b);
                 same(x | y, &|a, b| a | b);

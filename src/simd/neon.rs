@@ -9,7 +9,7 @@ pub fn run<R: Routine>(routine: R) -> R::Output {
     routine.run::<Neon>()
 }
 
-vector!(Neon(uint32x4_t): vaddq_u32, vandq_u32, vorrq_u32, veorq_u32);
+vector!(Neon(uint32x4_t): vaddq_u32, vsubq_u32, vandq_u32, vorrq_u32, veorq_u32);
 
 impl Lanes for Neon {
     vector!(@conversions 4, vzip1q_u32, vzip2q_u32);

@@ -21,14 +21,33 @@ pub fn run_avx512<R: Routine>(routine: R) -> R::Output {
     routine.run::<Avx512>()
 }
 
-vector!(Sse2(__m128i): _mm_add_epi32, _mm_and_si128, _mm_or_si128, _mm_xor_si128);
-vector!(Avx2(__m256i): _mm256_add_epi32, _mm256_and_si256, _mm256_or_si256, _mm256_xor_si256);
-vector!(Avx512(__m512i): _mm512_add_epi32, _mm512_and_si512, _mm512_or_si512, _mm512_xor_si512);
+vector!(Sse2(__m128i): _mm_add_epi32, _mm_sub_epi32, _mm_and_si128, _mm_or_si128, _mm_xor_si128);
+vector!(Avx2(__m256i): _mm256_add_epi32, _mm256_sub_epi32, _mm256_and_si256, _mm256_or_si256, _mm256_xor_si256);
+vector!(Avx512(__m512i): _mm512_add_epi32, _mm512_sub_epi32, _mm512_and_si512, _mm512_or_si512, _mm512_xor_si512);
 
 /// A shift count in a register. Inlining turns a constant one into an immediate.
 #[inline(always)]
 fn count(bits: u32) -> __m128i {
     bytemuck::must_cast([bits, 0, 0, 0])
+}
+
+macro_rules! opaque {
+    ($feature:literal, $register:ty, $class:ident) => {
+        #[inline(always)]
+        fn opaque(self) -> Self {
+            #[inline]
+            #[target_feature(enable = $feature)]
+            fn hide(mut vector: $register) -> $register {
+                // SAFETY: there is no instruction.
+                unsafe {
+                    asm!("/* {} */", inout($class) vector, options(pure, nomem, nostack, preserves_flags))
+                };
+                vector
+            }
+            // SAFETY: only the `run_` function with that instruction set uses this type.
+            Self(unsafe { hide(self.0) })
+        }
+    };
 }
 
 impl Lanes for Sse2 {
@@ -60,6 +79,7 @@ impl Lanes for Sse2 {
 
 impl Lanes for Avx2 {
     vector!(@conversions 8, _mm256_unpacklo_epi32, _mm256_unpackhi_epi32);
+    opaque!("avx2", __m256i, ymm_reg);
 
     #[inline(always)]
     fn shift_left(self, bits: u32) -> Self {
@@ -100,18 +120,10 @@ impl Lanes for Avx512 {
 
     #[inline(always)]
     fn settled(self) -> Self {
-        #[inline]
-        #[target_feature(enable = "avx512f")]
-        fn hide(mut vector: __m512i) -> __m512i {
-            // SAFETY: there is no instruction.
-            unsafe {
-                asm!("/* {} */", inout(zmm_reg) vector, options(pure, nomem, nostack, preserves_flags))
-            };
-            vector
-        }
-        // SAFETY: only `run_avx512` uses this type.
-        Self(unsafe { hide(self.0) })
+        self.opaque()
     }
+
+    opaque!("avx512f", __m512i, zmm_reg);
 
     #[inline(always)]
     fn majority(self, b: Self, c: Self) -> Self {

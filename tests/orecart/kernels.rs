@@ -11,7 +11,7 @@ use crate::support::pool::Pool;
 use crate::support::{GENESIS, GENESIS_NONCE};
 
 /// A `--kernel-dir` in which one file has one edit.
-fn edited(file: &str, from: &str, to: &str) -> TempDir {
+pub fn edited(file: &str, from: &str, to: &str) -> TempDir {
     let (folder, file) = (tempfile::tempdir().unwrap(), Path::new(file));
     let source = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap();
     assert!(source.contains(from), "{from} is no longer in the kernel");

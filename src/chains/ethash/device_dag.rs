@@ -88,7 +88,7 @@ impl Builder {
             kernel,
             allocator: compiler.allocator(),
             largest_buffer: compiler.device.largest_buffer,
-            transfers: Queue::new(compiler)?,
+            transfers: Queue::new(&compiler.allocator())?,
             slices: Launches::new(compiler, DEPTH)?,
             slice_nodes: FIRST_SLICE,
         })

@@ -157,14 +157,14 @@ impl Algorithm for Ethash {
         })
     }
 
-    fn bench_extras(&self, job: &Job) -> Report {
+    fn bench_extras(&self, job: &Job) -> Vec<(&'static str, f64)> {
         const CHECKS: u32 = 50;
-        let Some(cache) = job.light.if_built() else { return Report::new() };
+        let Some(cache) = job.light.if_built() else { return Vec::new() };
         let began = Instant::now();
         for nonce in 0..CHECKS {
             std::hint::black_box(plain::hash(job.light.epoch, cache, &job.header, nonce.into()));
         }
-        vec![("check_seconds", json!((began.elapsed() / CHECKS).as_secs_f64()))]
+        vec![("check_seconds", (began.elapsed() / CHECKS).as_secs_f64())]
     }
 
     fn verify(&self, given: &Given) -> Result<(bool, Report)> {

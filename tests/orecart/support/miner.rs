@@ -148,8 +148,12 @@ impl Miner {
         self.finish()
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn finish(mut self) -> Output {
-        wait_until("the process ends", || self.child.try_wait().unwrap().is_some());
+        wait_until("the process ends", || self.has_ended());
         let [stdout, stderr] = self.streams.each_mut().map(|(text, reader)| {
             reader.take().unwrap().join().unwrap();
             text.lock().clone()

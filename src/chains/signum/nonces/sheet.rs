@@ -1,0 +1,37 @@
+//! Nonces in host memory, laid out like a plot: a row for each scoop, a column for each nonce.
+
+use anyhow::Result;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use crate::chains::signum::{SCOOP_BYTES, SCOOPS, Scoop};
+use crate::memory::Slab;
+
+/// Rows are locked in bands of about this size, so that several threads can fill a sheet.
+const BAND_BYTES: usize = 8 << 20;
+
+pub struct Sheet {
+    width: usize,
+    band_rows: usize,
+    bands: Vec<Mutex<Slab<Scoop>>>,
+}
+
+impl Sheet {
+    pub fn new(width: usize) -> Result<Self> {
+        let band_rows = (BAND_BYTES / (width * SCOOP_BYTES)).clamp(1, SCOOPS);
+        let band = |first: usize| Slab::new(band_rows.min(SCOOPS - first) * width).map(Mutex::new);
+        Ok(Self {
+            width,
+            band_rows,
+            bands: (0..SCOOPS).step_by(band_rows).map(band).collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn row(&self, row: usize) -> MappedMutexGuard<'_, [Scoop]> {
+        let band = self.bands[row / self.band_rows].lock();
+        MutexGuard::map(band, |band| &mut band[row % self.band_rows * self.width..][..self.width])
+    }
+
+    pub fn holds(&self, column: usize, nonce: &[Scoop]) -> bool {
+        nonce.iter().enumerate().all(|(row, scoop)| self.row(row)[column] == *scoop)
+    }
+}

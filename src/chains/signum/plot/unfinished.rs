@@ -1,0 +1,200 @@
+//! A plot that is being written: `NAME.unfinished` holds its data, and `NAME.progress` says how
+//! much of that is on the disk. docs/signum.md gives the format, which every release must read.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use sha2::{Digest, Sha256};
+
+use super::mill::ALIGNED_NONCES;
+use super::{Meter, Plot, PlotFile, Scratch};
+use crate::chains::signum::nonces::Sheet;
+use crate::chains::signum::{SCOOPS, plain};
+
+pub const DATA_ENDING: &str = "unfinished";
+const MARK_ENDING: &str = "progress";
+const MAGIC: [u8; 8] = *b"orecart1";
+/// Ends a file that signum-plotter or Engraver has not finished.
+const FOREIGN_MAGIC: [u8; 4] = [0xaf, 0xfe, 0xaf, 0xfe];
+
+pub fn data_path(plot: &Plot) -> PathBuf {
+    plot.path.with_extension(DATA_ENDING)
+}
+
+pub fn mark_path(plot: &Plot) -> PathBuf {
+    plot.path.with_extension(MARK_ENDING)
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Mark {
+    /// The nonces, from the first, that are in every row.
+    pub done: u64,
+    pub is_conversion: bool,
+}
+
+impl Mark {
+    fn encode(self, plot: &Plot) -> Vec<u8> {
+        let mut bytes =
+            [MAGIC, self.done.to_le_bytes(), u64::from(self.is_conversion).to_le_bytes()].concat();
+        let checksum =
+            Sha256::new_with_prefix(plot.layout.to_string()).chain_update(&bytes).finalize();
+        bytes.extend(&checksum[..8]);
+        bytes
+    }
+
+    /// None if it is missing or damaged, which only costs the work that it covered.
+    pub fn load(plot: &Plot) -> Option<Self> {
+        let mut fields = [[0; 8]; 4];
+        File::open(mark_path(plot)).ok()?.read_exact(fields.as_flattened_mut()).ok()?;
+        let [_, done, is_conversion, _] = fields.map(u64::from_le_bytes);
+        let mark = Self { done, is_conversion: is_conversion == 1 };
+        (mark.encode(plot) == fields.as_flattened() && done <= plot.layout.count).then_some(mark)
+    }
+
+    /// In place and within one sector, so that it works on a full disk and cannot be torn.
+    pub fn store(self, plot: &Plot) -> io::Result<()> {
+        let mut file =
+            File::options().write(true).create(true).truncate(false).open(mark_path(plot))?;
+        file.write_all(&self.encode(plot))?;
+        file.sync_data()
+    }
+}
+
+/// The nonces that another plotter has finished, if it left this file, of the right size, unfinished.
+pub fn foreign_progress(plot: &Plot) -> io::Result<Option<u64>> {
+    let (mut file, mut tail) = (File::open(&plot.path)?, [[0; 4]; 2]);
+    file.seek(SeekFrom::End(-8))?;
+    file.read_exact(tail.as_flattened_mut())?;
+    let done = u64::from(u32::from_le_bytes(tail[0]));
+    Ok((tail[1] == FOREIGN_MAGIC && done < plot.layout.count).then_some(done))
+}
+
+/// Makes a rename or a removal last.
+pub fn sync_folder(folder: &Path) {
+    // Not every system can, and there the worst case is that a step is repeated.
+    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+}
+
+/// Leaves an empty unfinished file, so that the disk remembers the whole plan.
+pub fn reserve(plot: &Plot) -> io::Result<()> {
+    if !plot.path.exists() {
+        File::options().append(true).create(true).open(data_path(plot))?;
+    }
+    Ok(())
+}
+
+pub struct Unfinished {
+    pub plot: Plot,
+    file: PlotFile,
+    mark: Mark,
+}
+
+impl Unfinished {
+    /// Begins, resumes, or takes over from another plotter.
+    pub fn open(plot: &Plot, is_conversion: bool, scratch: &mut Scratch) -> Result<Self> {
+        let data_path = data_path(plot);
+        let (file, done) = if plot.path.exists() {
+            let file = PlotFile::lock(&plot.path)?;
+            let is_whole_size = file.plain.metadata()?.len() == plot.layout.bytes();
+            let done = if is_whole_size { foreign_progress(plot)? } else { None };
+            let done = done.context("it exists already")? / ALIGNED_NONCES * ALIGNED_NONCES;
+            Mark { done, is_conversion }.store(plot)?;
+            fs::rename(&plot.path, &data_path)?;
+            (file, done)
+        } else {
+            reserve(plot)?;
+            let file = PlotFile::lock(&data_path)?;
+            let size = file.plain.metadata()?.len();
+            if plot.path.exists() {
+                if size == 0 {
+                    fs::remove_file(&data_path)?;
+                }
+                bail!("another run has just finished it");
+            }
+            (
+                file,
+                Mark::load(plot).filter(|_| size == plot.layout.bytes()).unwrap_or_default().done,
+            )
+        };
+        let mut unfinished = Self { plot: plot.clone(), file, mark: Mark { done, is_conversion } };
+        // Other plotters do not sync, and a mark can outlive the file that it was for.
+        while unfinished.mark.done > 0
+            && !unfinished.has_nonce(unfinished.mark.done - 1, scratch)?
+        {
+            unfinished.mark.done = unfinished.mark.done / 2 / ALIGNED_NONCES * ALIGNED_NONCES;
+        }
+        unfinished.mark.store(plot)?;
+        sync_folder(plot.folder());
+        unfinished.file.allocate(plot.layout.bytes()).context("could not reserve its space")?;
+        Ok(unfinished)
+    }
+
+    /// The columns that are still to be written.
+    pub fn rest(&self) -> Range<u64> {
+        self.mark.done..self.plot.layout.count
+    }
+
+    fn has_nonce(&mut self, column: u64, scratch: &mut Scratch) -> io::Result<bool> {
+        let layout = self.plot.layout;
+        let expected = plain::nonce(layout.account, layout.start + column, layout.poc);
+        for span in layout.spans(0..SCOOPS, column..column + 1) {
+            if *self.file.read(&span, scratch)? != expected[span.rows] {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Adds the next columns. They are on the disk before the mark says so.
+    pub fn append(
+        &mut self,
+        columns: &Range<u64>,
+        sheet: &Sheet,
+        scratch: &mut Scratch,
+        meter: &Meter,
+    ) -> io::Result<()> {
+        self.file
+            .write_sheet(self.plot.layout, columns, sheet, scratch, |bytes| meter.advance(bytes))?;
+        self.file.plain.sync_data()?;
+        self.mark.done = columns.end;
+        self.mark.store(&self.plot)
+    }
+
+    /// Gives the file its final name, runs `before_forgetting`, and then removes the mark.
+    pub fn finish(&self, before_forgetting: impl FnOnce() -> io::Result<()>) -> Result<()> {
+        if self.plot.path.exists() {
+            bail!("a file with its name has appeared meanwhile");
+        }
+        self.file.plain.sync_all()?;
+        fs::rename(data_path(&self.plot), &self.plot.path)?;
+        sync_folder(self.plot.folder());
+        before_forgetting()?;
+        Ok(fs::remove_file(mark_path(&self.plot))?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chains::signum::plot::Layout;
+
+    #[test]
+    fn the_first_format_of_the_mark_is_read_and_a_damaged_one_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let plot = Plot::new(folder.path(), Layout::parse("7_100_128").unwrap().unwrap());
+        let stored =
+            hex::decode("6f7265636172743140000000000000000000000000000000c08b162f7b5eba56")
+                .unwrap();
+        fs::write(mark_path(&plot), &stored).unwrap();
+        assert_eq!(Mark::load(&plot), Some(Mark { done: 64, is_conversion: false }));
+        for place in 0..stored.len() {
+            let mut damaged = stored.clone();
+            damaged[place] ^= 1;
+            fs::write(mark_path(&plot), damaged).unwrap();
+            assert_eq!(Mark::load(&plot), None);
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! `orecart plot convert`
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow};
+
+use super::{MillArgs, all_ok, by_disk, find, on_each_disk, tell};
+use crate::chains::signum::plot::catalog::State;
+use crate::chains::signum::plot::convert::{convert, has_begun, target_of};
+use crate::chains::signum::plot::{Layout, Plot};
+use crate::cli::{Outcome, Status, bad_arguments};
+use crate::monitor::bars::Bars;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Plots, or folders of them
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
+    /// Make the nonces again in the old file, even if there is room to copy it
+    #[arg(long)]
+    in_place: bool,
+    #[command(flatten)]
+    mill: MillArgs,
+}
+
+/// The plot that a path named, if an earlier run of this command has taken it away.
+fn already_begun(path: &Path) -> Option<Plot> {
+    let plot =
+        Plot { layout: Layout::parse(path.file_name()?.to_str()?)?.ok()?, path: path.into() };
+    (!path.exists() && has_begun(&plot)).then_some(plot)
+}
+
+pub fn run(args: &Args) -> Outcome {
+    let bars = Bars::new();
+    let mut sources: Vec<_> = args.paths.iter().filter_map(|path| already_begun(path)).collect();
+    let present: Vec<_> =
+        args.paths.iter().filter(|path| already_begun(path).is_none()).cloned().collect();
+    let (mut faults, mut later) = (Vec::new(), Vec::new());
+    if !present.is_empty() {
+        for entry in find(&present, bars.reporter()).map_err(bad_arguments)?.0 {
+            let is_target = entry.plot == target_of(&entry.plot);
+            match (&entry.state, entry.fault()) {
+                (State::Finished, _) if !is_target => sources.push(entry.plot),
+                (State::Finished, _) => later.push(entry.plot),
+                (State::Unfinished(mark), _) if mark.is_conversion => later.push(entry.plot),
+                // It is a copy that was only just begun, or no business of this command.
+                (State::Unfinished(_), _) if is_target => {}
+                (_, fault) => faults.extend(fault.map(|fault| Err(anyhow!(fault)))),
+            }
+        }
+    }
+    // A copy is resumed from its source, where there still is one.
+    let targets: std::collections::BTreeSet<_> = sources.iter().map(target_of).collect();
+    sources.extend(later.into_iter().filter(|plot| !targets.contains(plot)));
+
+    let disks = by_disk(sources, |plot| plot);
+    let mill = args.mill.open(disks.len(), true, bars.reporter()).map_err(bad_arguments)?;
+    let outcomes = on_each_disk(&bars, &disks, |sources, meter| {
+        let convert = |source: &Plot| {
+            let target = target_of(source);
+            let state = if target.path.exists() { "exists" } else { "converted" };
+            convert(&mill, source, args.in_place, meter)
+                .with_context(|| format!("could not convert {source}"))?;
+            tell(&bars, args.mill.json, state, &target);
+            Ok(())
+        };
+        sources.iter().map(convert).collect::<Vec<Result<()>>>()
+    });
+    all_ok(faults.into_iter().chain(outcomes.into_iter().flatten()))?;
+    Ok(Status::Done)
+}
