@@ -9,6 +9,7 @@ mod ethash;
 mod options;
 mod outbox;
 pub mod practice;
+mod primecoin;
 mod report;
 mod scan;
 pub mod signum;
@@ -24,10 +25,13 @@ use self::bitcoin::{Bitcoin, Scrypt, Sha256d};
 use self::decred::{Decred, Hash};
 use self::ethash::Ethash;
 pub use self::options::SourceOptions;
+use self::primecoin::Primecoin;
 pub use self::report::Report;
 use self::target::Target;
 use crate::cache::Cache;
-use crate::engine::{Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified};
+use crate::engine::{
+    DeviceSnapshot, Index, Job, KnownAnswer, Reporter, Searcher, Tested, Verified,
+};
 use crate::net::{Server, Source};
 use crate::opencl;
 use crate::simd::Simd;
@@ -52,6 +56,9 @@ pub enum Name {
     Ethash,
     /// Ethereum Classic and Mordor
     Etchash,
+    /// Chains of primes
+    #[value(alias = "xpm")]
+    Primecoin,
     /// Signum, formerly Burst, which is farmed from plots
     #[value(alias = "burst")]
     Signum,
@@ -75,6 +82,7 @@ impl Name {
             Self::DecredBlake256 => task.run(Decred(Some(Hash::Blake256))).await,
             Self::Ethash => task.run(Ethash::original(Cache::for_user())).await,
             Self::Etchash => task.run(Ethash::classic(Cache::for_user())).await,
+            Self::Primecoin => task.run(Primecoin).await,
             Self::Signum => task.run_signum().await,
         }
     }
@@ -95,6 +103,10 @@ pub type Sources<J> = Vec<Box<dyn Source<J>>>;
 /// Everything that the commands need from an algorithm.
 pub trait Algorithm: Clone + Send + Sync + 'static {
     type Job: Job;
+
+    const UNIT: &str = "H/s";
+    /// Whether the rate is the same at any target, so that it tells how hard a practice block should be.
+    const HAS_STEADY_RATE: bool = true;
 
     fn name(&self) -> &'static str;
 
@@ -121,7 +133,7 @@ pub trait Algorithm: Clone + Send + Sync + 'static {
     }
 
     /// Further figures for `bench`, taken once the devices have stopped.
-    fn bench_extras(&self, _job: &Self::Job) -> Vec<(&'static str, f64)> {
+    fn bench_extras(&self, _job: &Self::Job, _device: &DeviceSnapshot) -> Vec<(String, f64)> {
         Vec::new()
     }
 

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::time::timeout;
 
@@ -18,19 +18,27 @@ pub async fn run<A: Algorithm>(
     block_interval: Duration,
 ) -> Infallible {
     feed.reporter().note("mining a practice chain; its blocks are worth nothing");
-    feed.post(Arc::new(endless_job(algorithm)), Goal::Lowest);
-    let (mut parent, mut rate) = ([0; 32], 0.0);
+    let (mut parent, mut rate, mut work) = ([0; 32], 0.0, 1.0);
+    if A::HAS_STEADY_RATE {
+        feed.post(Arc::new(endless_job(algorithm)), Goal::Lowest);
+    }
     loop {
-        // The best yet, since rests between blocks would make the rig look slow.
-        rate = feed.reporter().snapshot().rate.max(rate);
-        if rate == 0.0 {
-            tokio::time::sleep(FIRST_MEASUREMENT).await;
-            continue;
+        if A::HAS_STEADY_RATE {
+            // The best yet, since rests between blocks would make the rig look slow.
+            rate = feed.reporter().snapshot().rate.max(rate);
+            if rate == 0.0 {
+                tokio::time::sleep(FIRST_MEASUREMENT).await;
+                continue;
+            }
+            work = rate * BLOCK_TIME.as_secs_f64();
         }
-        let job = Arc::new(algorithm.practice_job(parent, rate * BLOCK_TIME.as_secs_f64()));
+        let (job, began) = (Arc::new(algorithm.practice_job(parent, work)), Instant::now());
         feed.post(job.clone(), Goal::Lowest);
         // Retarget now and then, in case a device has dropped out.
-        if let Ok(Some(winner)) = timeout(3 * BLOCK_TIME, solve(&mut feed, &job)).await {
+        let solved = timeout(3 * BLOCK_TIME, solve(&mut feed, &job)).await;
+        // Damped, since one block's time is mostly luck.
+        work = (work * BLOCK_TIME.div_duration_f64(began.elapsed()).min(100.0).powf(0.7)).max(1.0);
+        if let Ok(Some(winner)) = solved {
             parent = winner.score().hash;
             feed.settle(&winner, Verdict::Accepted);
             tokio::time::sleep(block_interval).await;

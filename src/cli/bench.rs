@@ -77,26 +77,20 @@ impl Task for Bench<'_> {
         let drained = timeout(DRAIN, rig.stop()).await;
         drop(monitor);
 
-        let extras = algorithm.bench_extras(&job);
         let mut faults = Vec::from_iter(drained.err().map(|_| "a device did not finish".into()));
         for device in reporter.snapshot().devices {
             if device.state != DeviceState::Failed {
-                let steps = device
-                    .preparation
-                    .iter()
-                    .map(|(step, time)| (format!("{step}_seconds"), time.as_secs_f64()));
+                let figures = device.figures.iter().map(|(&name, &figure)| (name.into(), figure));
                 let line = Line {
                     algo: algorithm.name(),
                     device: &device.device,
                     name: &device.name,
                     rate: device.sustained_rate,
-                    unit: "H/s",
+                    unit: A::UNIT,
                     checked: device.checked,
                     expected: device.expected,
                     hardware_errors: device.counts.hardware_errors,
-                    extras: steps
-                        .chain(extras.iter().map(|&(name, figure)| (name.into(), figure)))
-                        .collect(),
+                    extras: figures.chain(algorithm.bench_extras(&job, &device)).collect(),
                 };
                 line.print(self.args.json);
             }

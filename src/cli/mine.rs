@@ -74,8 +74,10 @@ impl Task for Mine {
         args.farm.expect_none().map_err(bad_arguments)?;
         let sources = algorithm.sources(servers, &options).map_err(bad_arguments)?;
 
-        let devices =
-            |reporter: &Reporter| Ok(args.hardware.choose(reporter)?.devices(&algorithm, reporter));
+        let devices = |reporter: &Reporter| {
+            reporter.set_unit(A::UNIT);
+            Ok(args.hardware.choose(reporter)?.devices(&algorithm, reporter))
+        };
         let practice = async |feed| practice::run(&algorithm, feed, options.block_interval).await;
         args.mine(devices, sources, practice, options.net.retry_delay).await
     }

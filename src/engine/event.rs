@@ -1,7 +1,7 @@
 //! What happens in a run, and the handle through which it is counted and announced.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -153,10 +153,10 @@ impl Reporter {
         self.note(format!("{label}: {text}"));
     }
 
-    pub(super) fn prepared(&self, device: usize, step: &'static str, time: Duration) {
+    pub(super) fn figure(&self, device: usize, name: &'static str, value: f64) {
         let mut stats = self.0.stats.lock();
-        let longest = stats.device(device).preparation.entry(step).or_default();
-        *longest = time.max(*longest);
+        let largest = stats.device(device).figures.entry(name).or_default();
+        *largest = value.max(*largest);
     }
 
     pub(super) fn progress(&self, device: usize, progress: &Progress) {

@@ -69,6 +69,8 @@ pub struct Score {
     /// What else the check worked out that goes with the proof, such as a mix hash.
     pub witness: Vec<u8>,
     pub caption: Caption,
+    /// For proofs that come in lengths, which are counted apart.
+    pub length: Option<u32>,
 }
 
 /// How a share is shown, where its difficulty is not what people go by.

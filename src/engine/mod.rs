@@ -27,6 +27,6 @@ pub use feed::{Feed, Finding, Quota};
 pub use job::{Bar, Caption, Index, Job, Lease, Score, Space};
 pub use pacer::Pace;
 pub use rig::{Device, Rig};
-pub use searcher::{Harvest, Inline, Preparation, Searcher, Shape};
+pub use searcher::{Harvest, Inline, Preparation, Searcher, Shape, Worth};
 pub use stats::{DeviceSnapshot, DeviceState, Snapshot};
 pub use trial::{KnownAnswer, Tested};

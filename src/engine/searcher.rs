@@ -1,7 +1,5 @@
 //! What the engine needs from a device.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result};
 
 use super::{Bar, Job, Lease, Reporter, Space};
@@ -32,6 +30,28 @@ pub trait Searcher<J: Job> {
 
     /// Waits for the oldest launch.
     fn collect(&mut self) -> Result<Harvest<J::Proof>>;
+
+    /// What the launch that was last collected was worth, where one index is not as good as another.
+    fn worth(&self) -> Option<Worth> {
+        None
+    }
+
+    /// For a searcher whose known answers are no job's. None if it has no such test.
+    fn self_test(&mut self) -> Option<Result<()>> {
+        None
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Worth {
+    /// Per second, this is the rate.
+    pub amount: f64,
+    /// The results that an honest device finds in it on average.
+    pub results: f64,
+    /// The same for blocks, if that is known.
+    pub blocks: f64,
+    /// Steps of the search, which are added up by name.
+    pub counts: Vec<(&'static str, u64)>,
 }
 
 /// What a searcher can ask and tell while it prepares.
@@ -50,9 +70,10 @@ impl Preparation<'_> {
         self.audience.iter().for_each(|(reporter, device)| reporter.device_note(*device, text));
     }
 
-    /// Records how long the device waited for a step. `bench` shows it under that name.
-    pub fn took(&self, step: &'static str, time: Duration) {
-        self.audience.iter().for_each(|(reporter, device)| reporter.prepared(*device, step, time));
+    /// Records a measurement, such as the seconds that a step took. `bench` shows the largest of
+    /// each name.
+    pub fn figure(&self, name: &'static str, value: f64) {
+        self.audience.iter().for_each(|(reporter, device)| reporter.figure(*device, name, value));
     }
 }
 

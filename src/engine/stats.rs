@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use super::{Score, Verdict};
+use super::{Score, Verdict, Worth};
 
 /// What a recent rate covers.
 const WINDOW: Duration = Duration::from_secs(10);
@@ -14,10 +14,10 @@ const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 /// One finished launch.
 pub struct Progress {
     pub started: Instant,
-    pub searched: u64,
-    /// Results that passed the plain check, and how many an honest device finds on average.
+    pub worth: Worth,
+    /// Results that passed the plain check, and the lengths of those that have one.
     pub checked: u64,
-    pub expected: f64,
+    pub lengths: Vec<u32>,
     /// How long after its job was posted the launch began, if it was the first of that job.
     pub job_switch: Option<Duration>,
 }
@@ -33,6 +33,11 @@ pub struct Snapshot {
     pub counts: Counts,
     pub blocks: u64,
     pub best_share: f64,
+    /// On average, at the rate and the targets so far.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seconds_per_block: Option<f64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub results_by_length: BTreeMap<u32, u64>,
     pub devices: Vec<DeviceSnapshot>,
 }
 
@@ -51,9 +56,14 @@ pub struct DeviceSnapshot {
     /// From the start of the first launch to the end of the last.
     #[serde(skip)]
     pub sustained_rate: f64,
-    /// The longest that each step of preparing for a job has taken.
+    /// What the searcher has measured.
     #[serde(skip)]
-    pub preparation: BTreeMap<&'static str, Duration>,
+    pub figures: BTreeMap<&'static str, f64>,
+    /// What it has counted, for each second that `sustained_rate` covers.
+    #[serde(skip)]
+    pub step_rates: BTreeMap<&'static str, f64>,
+    #[serde(skip)]
+    pub results_by_length: BTreeMap<u32, u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -98,12 +108,15 @@ pub struct Stats {
 pub struct DeviceStats {
     pub label: String,
     pub name: String,
-    pub preparation: BTreeMap<&'static str, Duration>,
+    pub figures: BTreeMap<&'static str, f64>,
+    steps: BTreeMap<&'static str, u64>,
+    results_by_length: BTreeMap<u32, u64>,
+    expected_blocks: f64,
     threads: usize,
     opened: usize,
     failed: usize,
     counts: Counts,
-    searched: u128,
+    searched: f64,
     checked: u64,
     expected: f64,
     warned_short: bool,
@@ -111,7 +124,7 @@ pub struct DeviceStats {
     /// The start of the first launch and the end of the last.
     active: Option<(Instant, Instant)>,
     /// Readings of `searched`, back to just before the window.
-    samples: VecDeque<(Instant, u128)>,
+    samples: VecDeque<(Instant, f64)>,
 }
 
 impl Stats {
@@ -151,7 +164,16 @@ impl Stats {
     pub fn snapshot(&self, now: Instant) -> Snapshot {
         let devices: Vec<_> = self.devices.iter().map(|device| device.snapshot(now)).collect();
         let total = |count: fn(&Counts) -> u64| devices.iter().map(|d| count(&d.counts)).sum();
+        let mut results_by_length = BTreeMap::new();
+        for (&length, count) in devices.iter().flat_map(|device| &device.results_by_length) {
+            *results_by_length.entry(length).or_default() += count;
+        }
+        let block_rate =
+            |device: &DeviceStats| Some(per_second(device.expected_blocks, now - device.active?.0));
+        let blocks_per_second: f64 = self.devices.iter().filter_map(block_rate).sum();
         Snapshot {
+            seconds_per_block: (blocks_per_second > 0.0).then(|| blocks_per_second.recip()),
+            results_by_length,
             unit: self.unit,
             seconds: (now - self.began).as_secs_f64(),
             rate: devices.iter().map(|device| device.rate).sum(),
@@ -191,11 +213,18 @@ impl DeviceStats {
         let first = self.active.map_or(progress.started, |(first, _)| first.min(progress.started));
         self.active = Some((first, now));
         if self.samples.is_empty() {
-            self.samples.push_back((first, 0));
+            self.samples.push_back((first, 0.0));
         }
-        self.searched += u128::from(progress.searched);
+        let Worth { amount, results, blocks, counts } = &progress.worth;
+        self.searched += amount;
+        self.expected_blocks += blocks;
+        counts.iter().for_each(|(name, count)| *self.steps.entry(name).or_default() += count);
+        progress
+            .lengths
+            .iter()
+            .for_each(|&length| *self.results_by_length.entry(length).or_default() += 1);
         self.checked += progress.checked;
-        self.expected += progress.expected;
+        self.expected += results;
         self.slowest_job_switch =
             self.slowest_job_switch.max(progress.job_switch.unwrap_or_default());
         if self.samples.back().is_some_and(|&(at, _)| now - at >= SAMPLE_SPACING) {
@@ -244,7 +273,13 @@ impl DeviceStats {
             rate: self.recent_rate(now),
             average_rate: per_second(self.searched, now - first),
             counts: self.counts,
-            preparation: self.preparation.clone(),
+            figures: self.figures.clone(),
+            step_rates: self
+                .steps
+                .iter()
+                .map(|(&name, &count)| (name, per_second(count as f64, last - first)))
+                .collect(),
+            results_by_length: self.results_by_length.clone(),
             checked: self.checked,
             expected: self.expected,
             slowest_job_switch_ms: self.slowest_job_switch.as_secs_f64() * 1e3,
@@ -253,8 +288,8 @@ impl DeviceStats {
     }
 }
 
-fn per_second(amount: u128, span: Duration) -> f64 {
-    if span.is_zero() { 0.0 } else { amount as f64 / span.as_secs_f64() }
+fn per_second(amount: f64, span: Duration) -> f64 {
+    if span.is_zero() { 0.0 } else { amount / span.as_secs_f64() }
 }
 
 #[cfg(test)]
@@ -269,8 +304,9 @@ mod tests {
         stats.add_device("gpu0", "card", 1);
         for launch in 0..3000 {
             let started = at(launch * 10);
+            let worth = Worth { amount: 10.0, results: 1.0, ..Worth::default() };
             let progress =
-                Progress { started, searched: 10, checked: 1, expected: 1.0, job_switch: None };
+                Progress { started, worth, checked: 1, lengths: Vec::new(), job_switch: None };
             assert_eq!(stats.device(0).record(&progress, at(launch * 10 + 10)), None);
         }
         let rates = |millis| {

@@ -33,14 +33,8 @@ impl Job for Multiples {
     fn check(&self, proof: &Index, _bar: Bar) -> Result<Score, String> {
         let mut hash = [0; 32];
         hash[..16].copy_from_slice(&proof.to_be_bytes());
-        let score = Score {
-            witness: Vec::new(),
-            caption: Default::default(),
-            wins: true,
-            difficulty: *proof as f64,
-            hash,
-            block: None,
-        };
+        let score =
+            Score { wins: true, difficulty: *proof as f64, hash, block: None, ..Score::default() };
         proof.is_multiple_of(self.every.into()).then_some(score).ok_or("not a multiple".into())
     }
 }

@@ -52,18 +52,15 @@ impl<J: Job> Tested<J> {
         method: String,
         answers: Vec<KnownAnswer<J>>,
     ) -> Result<Self> {
-        ensure!(!answers.is_empty(), "there is no self-test");
+        let own_test = searcher.self_test().transpose()?;
+        ensure!(own_test.is_some() || !answers.is_empty(), "there is no self-test");
         answers.into_iter().try_for_each(|answer| answer.find_with(&mut *searcher))?;
         Ok(Self { searcher, method })
     }
 
-    /// For a searcher whose known answer does not fit in a job.
-    pub fn by(
-        self_test: impl FnOnce() -> Result<()>,
-        searcher: Box<dyn Searcher<J>>,
-        method: String,
-    ) -> Result<Self> {
-        self_test().map(|()| Self { searcher, method })
+    #[cfg(test)]
+    pub fn assumed(searcher: Box<dyn Searcher<J>>) -> Self {
+        Self { searcher, method: String::new() }
     }
 
     #[cfg(test)]

@@ -11,7 +11,7 @@ use super::leases::{Leases, SharedLeases};
 use super::pacer::Pacer;
 use super::stats::Progress;
 use super::{
-    Bar, Finding, Goal, Harvest, Job, Lease, Pace, Preparation, Reporter, Searcher, Verified,
+    Bar, Finding, Goal, Harvest, Job, Lease, Pace, Preparation, Reporter, Searcher, Verified, Worth,
 };
 
 /// A device with this many wrong results and no right one between them is taken out of use.
@@ -128,11 +128,14 @@ impl<'a, J: Job> Worker<'a, J> {
         };
         self.pacer.searched(launch.lease.count, self.last_collected - started);
 
+        let count = launch.lease.count as f64;
+        let by_count =
+            Worth { amount: count, results: count * launch.bar.odds, ..Worth::default() };
         let mut progress = Progress {
             started,
-            searched: launch.lease.count,
+            worth: self.searcher.worth().unwrap_or(by_count),
             checked: 0,
-            expected: launch.lease.count as f64 * launch.bar.odds,
+            lengths: Vec::new(),
             job_switch: launch.is_switch.then(|| started - launch.work.posted),
         };
         self.check_all(&launch, proofs, &mut progress);
@@ -176,6 +179,7 @@ impl<'a, J: Job> Worker<'a, J> {
             };
             self.errors_in_a_row = 0;
             progress.checked += 1;
+            progress.lengths.extend(verified.score().length);
             if !verified.score().wins {
                 continue;
             }
@@ -184,7 +188,7 @@ impl<'a, J: Job> Worker<'a, J> {
             let _ = work.findings.blocking_send(Finding::Winner(verified));
             if work.goal == Goal::Lowest {
                 launch.leases.lock().cut_off(index);
-                progress.expected = (index - lease.start + 1) as f64 * bar.odds;
+                progress.worth.results = (index - lease.start + 1) as f64 * bar.odds;
                 return;
             }
         }

@@ -86,6 +86,7 @@ pub fn line(event: &Event) -> String {
                 shares(snapshot)
             );
             rows.push(row("total", NOTABLE, "rate", &text));
+            rows.extend(outlook(snapshot).map(|text| row("total", QUIET, "chains", &text)));
             rows.join("\n")
         }
         Event::Summary(snapshot) => summary(snapshot),
@@ -114,6 +115,16 @@ fn shares(Snapshot { counts, .. }: &Snapshot) -> String {
     format!("{} accepted, {} rejected, {} stale", counts.accepted, counts.rejected, counts.stale)
 }
 
+/// For Primecoin: the checked chains of each length, and the wait for a block.
+fn outlook(snapshot: &Snapshot) -> Option<String> {
+    let wait = duration(snapshot.seconds_per_block?);
+    let counts = snapshot
+        .results_by_length
+        .iter()
+        .map(|(length, count)| format!("{count} of length {length}, "));
+    Some(format!("{}a block every {wait}", String::from_iter(counts)))
+}
+
 fn summary(snapshot: &Snapshot) -> String {
     let mut rows = vec![
         ("Ran for", duration(snapshot.seconds)),
@@ -123,6 +134,7 @@ fn summary(snapshot: &Snapshot) -> String {
         ("Best share", difficulty(snapshot.best_share)),
         ("Hardware errors", snapshot.counts.hardware_errors.to_string()),
     ];
+    rows.extend(outlook(snapshot).map(|text| ("Chains", text)));
     rows.extend(snapshot.devices.iter().map(|device| {
         (
             device.device.as_str(),

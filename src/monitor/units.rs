@@ -38,6 +38,7 @@ pub fn duration(seconds: f64) -> String {
     match seconds as u64 {
         ..60 => format!("{seconds:.1} s"),
         whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
+        whole @ 172_800.. => format!("{} days", whole / 86_400),
         whole => format!("{} h {} min", whole / 3600, whole / 60 % 60),
     }
 }

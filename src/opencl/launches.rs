@@ -7,13 +7,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::Compiler;
-use super::queue::{Buffer, Queue, Running};
+use super::queue::{Buffer, LONGEST_NAP, Queue, Running};
 use crate::engine::{Harvest, Index, Lease};
 
 /// The room in a result buffer, after the count.
 pub const MOST_RESULTS: usize = 255;
-const SHORTEST_NAP: Duration = Duration::from_micros(50);
-const LONGEST_NAP: Duration = Duration::from_millis(50);
 
 /// With a queue each, one launch fills the compute units that the last one's tail leaves idle.
 pub struct Launches {
@@ -67,12 +65,7 @@ impl Launches {
 
     /// Leaves the launches to be finished as usual.
     pub fn wait_for_all(&self) -> Result<()> {
-        for (_, running, _) in &self.busy {
-            while !running.is_done()? {
-                sleep(SHORTEST_NAP);
-            }
-        }
-        Ok(())
+        self.busy.iter().try_for_each(|(_, running, _)| running.wait())
     }
 
     /// Waits for the oldest launch, and returns the indexes that it reported.
@@ -91,15 +84,14 @@ impl Launches {
         }))
     }
 
-    /// NVIDIA's own waits keep a core busy, so this sleeps through most of the expected time and
-    /// then polls. Waking late costs nothing while the next launch is running.
+    /// Sleeps through most of the expected time. Waking late costs nothing while the next launch
+    /// is running.
     fn wait(&mut self, running: &Running) -> Result<()> {
         let began = Instant::now();
-        let mut nap = self.last_wait * 3 / 4;
-        while !running.is_done()? {
-            sleep(nap.clamp(SHORTEST_NAP, LONGEST_NAP));
-            nap = began.elapsed() / 8;
+        if !running.is_done()? {
+            sleep(LONGEST_NAP.min(self.last_wait * 3 / 4));
         }
+        running.wait()?;
         self.last_wait = began.elapsed();
         Ok(())
     }

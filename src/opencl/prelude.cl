@@ -79,6 +79,7 @@ INLINE uint funnel_right(uint high, uint low, uint bits) { return amd_bitalign(h
 #else
 INLINE uint choose(uint a, uint b, uint c) { return c ^ (a & (b ^ c)); }
 INLINE uint rotate_right(uint x, uint bits) { return rotate(x, 32 - bits); }
+INLINE uint funnel_right(uint high, uint low, uint bits) { return upsample(high, low) >> bits; }
 #endif
 
 INLINE uint majority(uint a, uint b, uint c) { return choose(a ^ b, c, b); }
@@ -125,6 +126,59 @@ INLINE uint add(uint a, uint b, uint one)
     return a + b;
 #endif
 }
+
+// Steps of arithmetic on long numbers. Each takes a carry if `goes_on`, and leaves one. NVIDIA keeps
+// it in a flag, so nothing else that carries may come between the steps of one chain.
+#if defined(VENDOR_NVIDIA)
+
+#define CARRYING(name, first, later)                                                           \
+    INLINE uint name(uint a, uint b, bool goes_on, uint *carry)                                \
+    {                                                                                          \
+        uint result;                                                                           \
+        if (goes_on)                                                                           \
+            __asm__ volatile(later ".cc.u32 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));     \
+        else                                                                                   \
+            __asm__ volatile(first ".cc.u32 %0, %1, %2;" : "=r"(result) : "r"(a), "r"(b));     \
+        return result;                                                                         \
+    }
+CARRYING(add_carrying, "add", "addc")
+CARRYING(subtract_borrowing, "sub", "subc")
+
+// Adds a * b to the two words at `sum`. The pair becomes one instruction.
+INLINE void add_product(uint *sum, uint a, uint b, bool goes_on, uint *carry)
+{
+    if (goes_on)
+        __asm__ volatile("madc.lo.cc.u32 %0, %2, %3, %0; madc.hi.cc.u32 %1, %2, %3, %1;"
+                         : "+r"(sum[0]), "+r"(sum[1]) : "r"(a), "r"(b));
+    else
+        __asm__ volatile("mad.lo.cc.u32 %0, %2, %3, %0; madc.hi.cc.u32 %1, %2, %3, %1;"
+                         : "+r"(sum[0]), "+r"(sum[1]) : "r"(a), "r"(b));
+}
+
+#else
+
+INLINE uint add_carrying(uint a, uint b, bool goes_on, uint *carry)
+{
+    ulong sum = (ulong)a + b + (goes_on ? *carry : 0);
+    *carry = sum >> 32;
+    return sum;
+}
+
+INLINE uint subtract_borrowing(uint a, uint b, bool goes_on, uint *carry)
+{
+    ulong difference = (ulong)a - b - (goes_on ? *carry : 0);
+    *carry = difference >> 63;
+    return difference;
+}
+
+INLINE void add_product(uint *sum, uint a, uint b, bool goes_on, uint *carry)
+{
+    ulong product = (ulong)a * b + sum[0] + (goes_on ? *carry : 0);
+    sum[0] = product;
+    sum[1] = add_carrying(sum[1], product >> 32, false, carry);
+}
+
+#endif
 
 // Notes a find by its offset in the launch. results[0] counts on past the room, so that the host
 // sees an overflow and searches again in smaller launches.

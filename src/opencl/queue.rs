@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr;
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use bytemuck::Pod;
@@ -11,6 +12,9 @@ use opencl3::error_codes::ClError;
 use opencl3::event::{CL_COMPLETE, Event};
 use opencl3::memory::{CL_MEM_READ_WRITE, ClMem};
 use opencl3::types::CL_BLOCKING;
+
+const SHORTEST_NAP: Duration = Duration::from_micros(50);
+pub(super) const LONGEST_NAP: Duration = Duration::from_millis(50);
 
 /// Device memory for a number of `T`.
 pub struct Buffer<T> {
@@ -119,9 +123,14 @@ impl Queue {
 
     /// Overwrites the start of `buffer`.
     pub fn write<T: Pod>(&self, buffer: &mut Buffer<T>, from: &[T]) -> Result<()> {
-        let (bytes, from) = (&mut buffer.bytes, bytemuck::cast_slice(from));
+        self.write_at(buffer, 0, from)
+    }
+
+    pub fn write_at<T: Pod>(&self, buffer: &mut Buffer<T>, first: usize, from: &[T]) -> Result<()> {
+        let (bytes, offset, from) =
+            (&mut buffer.bytes, first * size_of::<T>(), bytemuck::cast_slice(from));
         // SAFETY: the call blocks, so the driver is done with `from` when it returns.
-        let event = unsafe { self.0.enqueue_write_buffer(bytes, CL_BLOCKING, 0, from, &[]) };
+        let event = unsafe { self.0.enqueue_write_buffer(bytes, CL_BLOCKING, offset, from, &[]) };
         event.map(drop).context("could not write to the device")
     }
 }
@@ -130,6 +139,15 @@ impl Queue {
 pub struct Running(Event);
 
 impl Running {
+    /// Polls ever more slowly, because NVIDIA's own waits keep a core busy.
+    pub fn wait(&self) -> Result<()> {
+        let began = Instant::now();
+        while !self.is_done()? {
+            std::thread::sleep((began.elapsed() / 8).clamp(SHORTEST_NAP, LONGEST_NAP));
+        }
+        Ok(())
+    }
+
     pub fn is_done(&self) -> Result<bool> {
         let status = self.0.command_execution_status().context("the device stopped answering")?.0;
         ensure!(status >= 0, "a launch failed: {}", ClError(status));

@@ -2,6 +2,8 @@
 
 use std::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
+use super::Wide;
+
 pub const MOST_LANES: usize = 16;
 
 /// A vector of `u32`. Sums wrap, and shift counts run from 1 to 31.
@@ -16,6 +18,9 @@ pub trait Lanes:
     + BitOr<Output = Self>
     + BitXor<Output = Self>
 {
+    /// The same register, as 64-bit lanes.
+    type Wide: Wide;
+
     const COUNT: usize;
 
     fn splat(word: u32) -> Self;

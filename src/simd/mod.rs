@@ -10,6 +10,7 @@ mod lanes;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod scalar;
+mod wide;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -19,6 +20,7 @@ use anyhow::{Result, bail};
 use clap::ValueEnum;
 pub(crate) use lanes::unroll;
 pub use lanes::{Lanes, MOST_LANES};
+pub use wide::Wide;
 
 /// An instruction set, best first.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

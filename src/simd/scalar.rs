@@ -9,6 +9,8 @@ pub fn run<R: Routine>(routine: R) -> R::Output {
 }
 
 impl Lanes for Wrapping<u32> {
+    type Wide = u64;
+
     const COUNT: usize = 1;
 
     #[inline(always)]

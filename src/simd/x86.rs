@@ -5,7 +5,7 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 
 use super::lanes::vector;
-use super::{Lanes, Routine};
+use super::{Lanes, Routine, Wide};
 
 pub fn run_sse2<R: Routine>(routine: R) -> R::Output {
     routine.run::<Sse2>()
@@ -31,6 +31,37 @@ fn count(bits: u32) -> __m128i {
     bytemuck::must_cast([bits, 0, 0, 0])
 }
 
+macro_rules! wide {
+    ($name:ident($register:ty): $add:ident, $multiply:ident, $and:ident, $shift_right:ident) => {
+        #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+        #[repr(transparent)]
+        struct $name($register);
+
+        impl Wide for $name {
+            wide!(@method plus, $add);
+            wide!(@method times, $multiply);
+            wide!(@method and, $and);
+
+            #[inline(always)]
+            fn shift_right(self, bits: u32) -> Self {
+                // SAFETY: the type is private, and used only once its instruction set is detected.
+                Self(unsafe { $shift_right(self.0, count(bits)) })
+            }
+        }
+    };
+    (@method $method:ident, $intrinsic:ident) => {
+        #[inline(always)]
+        fn $method(self, other: Self) -> Self {
+            // SAFETY: the type is private, and used only once its instruction set is detected.
+            Self(unsafe { $intrinsic(self.0, other.0) })
+        }
+    };
+}
+
+wide!(Sse2Wide(__m128i): _mm_add_epi64, _mm_mul_epu32, _mm_and_si128, _mm_srl_epi64);
+wide!(Avx2Wide(__m256i): _mm256_add_epi64, _mm256_mul_epu32, _mm256_and_si256, _mm256_srl_epi64);
+wide!(Avx512Wide(__m512i): _mm512_add_epi64, _mm512_mul_epu32, _mm512_and_si512, _mm512_srl_epi64);
+
 macro_rules! opaque {
     ($feature:literal, $register:ty, $class:ident) => {
         #[inline(always)]
@@ -51,6 +82,8 @@ macro_rules! opaque {
 }
 
 impl Lanes for Sse2 {
+    type Wide = Sse2Wide;
+
     vector!(@conversions 4, _mm_unpacklo_epi32, _mm_unpackhi_epi32);
 
     #[inline(always)]
@@ -78,6 +111,8 @@ impl Lanes for Sse2 {
 }
 
 impl Lanes for Avx2 {
+    type Wide = Avx2Wide;
+
     vector!(@conversions 8, _mm256_unpacklo_epi32, _mm256_unpackhi_epi32);
     opaque!("avx2", __m256i, ymm_reg);
 
@@ -104,6 +139,8 @@ impl Lanes for Avx2 {
 }
 
 impl Lanes for Avx512 {
+    type Wide = Avx512Wide;
+
     vector!(@conversions 16, _mm512_unpacklo_epi32, _mm512_unpackhi_epi32);
 
     #[inline(always)]

@@ -11,6 +11,7 @@ mod kernels;
 mod outages;
 mod plots;
 mod pools;
+mod primecoin;
 mod solo;
 mod support;
 mod transports;

@@ -70,8 +70,7 @@ fn kill_until_done(arguments: &str, rng: &mut fastrand::Rng, after_kill: impl Fn
     loop {
         let mut miner = Miner::start(arguments);
         // Later and later, so that a slow machine gets there too.
-        let moment =
-            Instant::now() + Duration::from_millis(rng.u64(..700 + 150 * u64::from(kills)));
+        let moment = Instant::now() + Duration::from_millis(rng.u64(..900 + 40 * u64::from(kills)));
         wait_until("it is time", || Instant::now() > moment || miner.has_ended());
         if miner.has_ended() {
             miner.finish().exits(0);
@@ -115,6 +114,7 @@ fn a_hundred_kills_across_create_convert_and_repair_lose_nothing() {
         assert_eq!(contents(path), wholes[3]);
 
         edit(&path.join("9_12_12"), |bytes| bytes[rng.usize(..NONCE_BYTES)..].fill(7));
+        edit(&path.join("9_0_12"), |bytes| bytes.truncate(bytes.len() - turn % 2 * 999));
         kills += kill_until_done(&format!("plot repair {common}"), &mut rng, || ());
         assert_eq!(contents(path), wholes[3]);
         if kills >= 100 && turn >= 3 {
@@ -273,6 +273,36 @@ fn damage_is_named_and_only_it_is_rewritten() {
     assert!(plot("verify", &file).exits(1).stdout.contains("has 999999 bytes"));
     plot("repair", &file).exits(0);
     assert_eq!(contents(folder.path()), expected);
+}
+
+#[test]
+#[cfg(unix)]
+fn no_other_file_is_written_over_or_left_with_a_false_name() {
+    let (real, other) = (folder_with("--id 1 --start 0 --nonces 2 --poc 1"), folder());
+    fs::write(other.path().join("2023_12_2"), "a diary".repeat(20)).unwrap();
+    std::os::unix::fs::symlink(real.path().join("1_0_2_2"), other.path().join("1_0_2_2")).unwrap();
+    let before = contents(other.path());
+    plot("repair", other.path()).exits(3).says("left alone");
+    plot("convert --in-place", &other.path().join("1_0_2_2")).exits(3).says("symbolic link");
+    assert_eq!(contents(other.path()), before);
+}
+
+#[test]
+fn leftovers_neither_shrink_a_plan_nor_block_one() {
+    let folder = folder_with("--id 1 --start 0 --nonces 1");
+    let touch = |name: &str| fs::write(folder.path().join(name), "").unwrap();
+    let planned =
+        || plot("create --id 1 --nonces 3 --file-size 256K --dry-run", folder.path()).exits(0);
+    ["1_0_1.unfinished", "1_0_1.progress"].into_iter().for_each(touch);
+    assert_eq!(planned().says("can be removed").stdout.lines().count(), 3);
+    plot(
+        &format!("verify {}", folder.path().join("1_0_1.progress").display()),
+        &folder.path().join("1_0_1"),
+    )
+    .exits(0);
+    fs::remove_file(folder.path().join("1_0_1.unfinished")).unwrap();
+    ["1.planning", "1_1_1.unfinished"].into_iter().for_each(touch);
+    assert!(planned().stdout.trim().ends_with("1_3_1"));
 }
 
 #[test]

@@ -52,8 +52,12 @@ impl Header {
         self.word(NONCE)
     }
 
+    pub fn bits(&self) -> u32 {
+        self.word(BITS)
+    }
+
     pub fn target(&self) -> Result<Target> {
-        Target::from_compact(self.word(BITS))
+        Target::from_compact(self.bits())
     }
 
     /// The hash by which nodes and explorers know the block, whatever its proof of work.

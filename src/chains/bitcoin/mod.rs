@@ -2,12 +2,13 @@
 
 mod address;
 mod header;
+mod headers;
 mod job;
-mod merkle;
-mod network;
-mod node;
+pub mod merkle;
+pub mod network;
+pub mod node;
 mod scrypt;
-mod sha256;
+pub mod sha256;
 mod sha256d;
 mod stratum;
 #[cfg(test)]
@@ -17,7 +18,8 @@ use anyhow::Result;
 use ruint::aliases::U256;
 
 pub use self::header::Header;
-use self::job::{Job, Rolling};
+pub use self::headers::{Coinbase, Headers, Rolling};
+use self::job::Job;
 pub use self::scrypt::Scrypt;
 pub use self::sha256d::Sha256d;
 use super::scan::NONCES;
@@ -71,7 +73,7 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         let header = header.expect("the genesis header is 80 bytes of hex");
         let winner = Index::from(header.nonce());
         let mut job = Job::new::<P>(header, header.target().expect("the genesis bits are usable"));
-        job.nonces = winner - 5..winner + 3;
+        job.headers.nonces = winner - 5..winner + 3;
         vec![KnownAnswer { job, winner }]
     }
 
@@ -89,7 +91,7 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         let time = chrono::Utc::now().timestamp() as u32;
         let header = Header::from_fields(0x2000_0000, parent, time, bits);
         let mut job = Job::new::<P>(header, header.target().unwrap_or(Target::HARDEST));
-        job.rolling = Rolling { seconds: u32::MAX, ..Rolling::default() };
+        job.headers.rolling = Rolling { seconds: u32::MAX, ..Rolling::default() };
         job
     }
 
@@ -101,7 +103,7 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
     fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Job> {
         let (header, target) = read::<P>(given)?;
         let mut job = Job::new::<P>(header, target?);
-        job.nonces = nonces.within(NONCES)?;
+        job.headers.nonces = nonces.within(NONCES)?;
         Ok(job)
     }
 
@@ -111,7 +113,7 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
     }
 
     fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
-        let nodes = node::Setup::<P>::new(options)?;
+        let nodes = node::Setup::<Self>::new(options)?;
         let source = |server: Server| match server.protocol {
             Protocol::Stratum => net::stratum::source(stratum::Jobs(self.0), server, &options.net),
             Protocol::Http => Ok(nodes.source(server, options)),

@@ -24,7 +24,7 @@ pub struct Network {
     pub bech32_prefix: &'static str,
 }
 
-const fn test_network(
+pub const fn test_network(
     names: &'static [&'static str],
     rpc_port: u16,
     folder: &'static str,

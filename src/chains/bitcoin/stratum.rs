@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 
 use super::header::Header;
-use super::job::{Coinbase, Job, Rolling};
+use super::headers::{Coinbase, Rolling};
+use super::job::Job;
 use super::{ProofOfWork, difficulty_one};
 use crate::engine::Verified;
 use crate::net::stratum::{Coin, Manners, Params, Terms};
@@ -52,7 +53,7 @@ impl<P: ProofOfWork> Coin for Jobs<P> {
         // On a test chain a block can be easier than a share, but most pools refuse such a share.
         let mut job = Job::new::<P>(header, scale.target(terms.difficulty));
         job.scale = scale;
-        job.rolling = Rolling {
+        job.headers.rolling = Rolling {
             version_mask: terms.version_mask,
             coinbase: Some(coinbase),
             seconds: MOST_SECONDS_AHEAD,
@@ -62,10 +63,10 @@ impl<P: ProofOfWork> Coin for Jobs<P> {
 
     fn share(&self, winner: &Verified<Job>) -> Vec<String> {
         let (job, index) = (winner.job(), *winner.proof());
-        let (header, mask) = (job.header_at(index), job.rolling.version_mask);
+        let (header, mask) = (job.header_at(index), job.headers.rolling.version_mask);
         let version_bits = (mask != 0).then(|| header.version() & mask);
         let numbers = [header.time(), header.nonce()].into_iter().chain(version_bits);
-        let extranonce = hex::encode(job.extranonce_at(index));
+        let extranonce = hex::encode(job.headers.extranonce_at(index));
         [extranonce].into_iter().chain(numbers.map(|number| format!("{number:08x}"))).collect()
     }
 }

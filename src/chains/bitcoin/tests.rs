@@ -20,12 +20,13 @@ fn submit<P: ProofOfWork>(
     let job = client.job(&params[1]);
     let extranonce = u64::from_str_radix(text(&params[2]), 16).unwrap();
     let version_bits = params.get(5).map_or(0, number);
-    let index = job.index_with(extranonce, number(&params[3]), number(&params[4]), version_bits);
+    let index =
+        job.headers.index_with(extranonce, number(&params[3]), number(&params[4]), version_bits);
     let winner = Verified::of(&job, index);
     let found = (hex::encode(job.header_at(index).bytes()), winner.score().clone());
 
     let mut expected = params.as_array().unwrap().clone();
-    if job.rolling.version_mask != 0 {
+    if job.headers.rolling.version_mask != 0 {
         expected.resize(6, json!("00000000"));
     }
     assert_eq!(client.submit(winner), json!(expected));

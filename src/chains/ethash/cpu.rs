@@ -80,7 +80,7 @@ impl Searcher<Job> for CpuSearch {
                 preparation.note(&format!("the DAG of epoch {} is {tenths}0% built", epoch.number));
             }
         }
-        preparation.took("dag", began.elapsed());
+        preparation.figure("dag_seconds", began.elapsed().as_secs_f64());
         Ok(())
     }
 

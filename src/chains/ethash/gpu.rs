@@ -185,7 +185,7 @@ impl Searcher<Job> for DeviceSearch {
             })?;
             if self.current.as_ref().is_some_and(DeviceDag::is_built) {
                 let took = began.elapsed();
-                preparation.took("dag", took);
+                preparation.figure("dag_seconds", took.as_secs_f64());
                 preparation.note(&format!(
                     "built the DAG of epoch {} in {:.2} s",
                     epoch.number,

@@ -92,7 +92,7 @@ impl Light {
                 self.advance(&mut unfinished, preparation)?;
             }
         }
-        preparation.took("cache", began.elapsed());
+        preparation.figure("cache_seconds", began.elapsed().as_secs_f64());
         Ok(self.if_built())
     }
 

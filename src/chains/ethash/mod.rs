@@ -31,7 +31,7 @@ use self::offers::Offers;
 use super::target::Target;
 use super::{Algorithm, BenchWishes, Given, Nonces, Report, SourceOptions, Sources, report};
 use crate::cache::Cache;
-use crate::engine::{KnownAnswer, Searcher, Verified};
+use crate::engine::{DeviceSnapshot, KnownAnswer, Searcher, Verified};
 use crate::net::{Protocol, Server, Source};
 use crate::opencl;
 use crate::simd::Simd;
@@ -157,14 +157,14 @@ impl Algorithm for Ethash {
         })
     }
 
-    fn bench_extras(&self, job: &Job) -> Vec<(&'static str, f64)> {
+    fn bench_extras(&self, job: &Job, _device: &DeviceSnapshot) -> Vec<(String, f64)> {
         const CHECKS: u32 = 50;
         let Some(cache) = job.light.if_built() else { return Vec::new() };
         let began = Instant::now();
         for nonce in 0..CHECKS {
             std::hint::black_box(plain::hash(job.light.epoch, cache, &job.header, nonce.into()));
         }
-        vec![("check_seconds", (began.elapsed() / CHECKS).as_secs_f64())]
+        vec![("check_seconds".into(), (began.elapsed() / CHECKS).as_secs_f64())]
     }
 
     fn verify(&self, given: &Given) -> Result<(bool, Report)> {

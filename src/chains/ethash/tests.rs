@@ -263,7 +263,7 @@ async fn opencl_a_damaged_dag_gives_hardware_errors_until_it_is_rebuilt() {
         let mut searcher = device_search(first_device());
         searcher.prepare(&job(), &Preparation::UNWATCHED)?;
         searcher.damage(2000);
-        Tested::by(|| Ok(()), Box::new(searcher), String::new())
+        Ok(Tested::assumed(Box::new(searcher)))
     };
     let (events, received) = std::sync::mpsc::channel();
     let reporter = Reporter::new(move |event| drop(events.send(event)));

@@ -3,6 +3,8 @@
 //! Each step of the permutation waits for the last, so two vectors are hashed side by side.
 //! Messages are interleaved: a word of every lane, then the next word of every lane.
 
+use std::hint::black_box;
+
 use crate::simd::{Lanes, Routine, Simd, unroll};
 
 const STREAMS: usize = 2;
@@ -54,22 +56,35 @@ macro_rules! each_stream {
     };
 }
 
+/// With 16 registers, the steps are faster kept in order. With AVX-512's 32 they are not.
+const fn has_few_registers<L: Lanes>() -> bool {
+    L::COUNT < 16
+}
+
+/// Keeps a term off the chain that each step waits for.
+#[inline(always)]
+fn apart<L: Lanes>(term: L) -> L {
+    if has_few_registers::<L>() { term.opaque() } else { term }
+}
+
+/// Shabal's permutation, but for its first two steps.
 #[inline(always)]
 fn permute<L: Lanes>(a: &mut [Word<L>; 12], b: &mut Block<L>, c: &Block<L>, m: &Block<L>) {
-    let ones = L::splat(u32::MAX);
-    for word in b.as_flattened_mut() {
-        *word = word.rotate_right(15);
-    }
+    let (ones, mut last) = (L::splat(u32::MAX), a[11]);
     unroll!(pass in [0, 1, 2] {
         unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] {
             let j = (16 * pass + i) % 12;
             each_stream!(s => {
-                let last = a[(j + 11) % 12][s].rotate_right(17);
-                let mixed = (last + last.shift_left(2).opaque()) ^ (a[j][s] ^ c[(24 - i) % 16][s]);
+                let turned = last[s].rotate_right(17);
+                let mixed = (turned + turned.shift_left(2).opaque()) ^ apart(a[j][s] ^ c[(24 - i) % 16][s]);
                 let others = b[(i + 13) % 16][s] ^ (b[(i + 9) % 16][s] & (b[(i + 6) % 16][s] ^ ones)) ^ m[i][s];
-                a[j][s] = (mixed + (mixed + mixed).opaque()) ^ others;
-                b[i][s] = b[i][s].rotate_right(31) ^ a[j][s] ^ ones;
+                last[s] = (mixed + (mixed + mixed).opaque()) ^ apart(others);
+                a[j][s] = last[s];
+                b[i][s] = b[i][s].rotate_right(31) ^ last[s] ^ ones;
             });
+            if has_few_registers::<L>() {
+                black_box(());
+            }
         });
     });
     // Each word of a takes three of four words of c.
@@ -98,24 +113,23 @@ impl Routine for Hash<'_> {
             b[i] = [L::splat(START[12 + i]); STREAMS];
             c[i] = [L::splat(START[28 + i]); STREAMS];
         }
-        let nothing = [zero; 16];
+        // The state is far larger than the registers. With this it stays in its place in memory,
+        // which is up to twice as fast as the compiler's own spilling.
+        let (a, mut b, mut c) = black_box((&mut a, &mut b, &mut c));
         for turn in 0..blocks.len() + 4 {
             let m = blocks.get(turn).unwrap_or(last);
-            let added = if turn <= blocks.len() { m } else { &nothing };
-            let subtracted = if turn < blocks.len() { m } else { &nothing };
             let counter = L::splat(turn.min(blocks.len()) as u32 + 1);
-            each_stream!(s => {
-                a[0][s] = a[0][s] ^ counter;
-                for i in 0..16 {
-                    b[i][s] = b[i][s] + added[i][s];
-                }
-            });
-            permute(&mut a, &mut b, &c, m);
-            for i in 0..16 {
-                each_stream!(s => {
-                    (b[i][s], c[i][s]) = (c[i][s] - subtracted[i][s], b[i][s]);
-                });
+            a[0] = [a[0][0] ^ counter, a[0][1] ^ counter];
+            for (word, &added) in b.as_flattened_mut().iter_mut().zip(m.as_flattened()) {
+                *word = if turn <= blocks.len() { *word + added } else { *word }.rotate_right(15);
             }
+            permute(a, b, c, m);
+            if turn < blocks.len() {
+                for (word, &added) in c.as_flattened_mut().iter_mut().zip(m.as_flattened()) {
+                    *word = *word - added;
+                }
+            }
+            (b, c) = (c, b);
         }
         let digest: &mut [Word<L>] = bytemuck::cast_slice_mut(self.digest);
         digest.copy_from_slice(&c[8..]);

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow};
 use super::{MillArgs, all_ok, by_disk, find, on_each_disk, tell};
 use crate::chains::signum::plot::catalog::State;
 use crate::chains::signum::plot::convert::{convert, has_begun, target_of};
-use crate::chains::signum::plot::{Layout, Plot};
+use crate::chains::signum::plot::{Layout, Plot, Purpose};
 use crate::cli::{Outcome, Status, bad_arguments};
 use crate::monitor::bars::Bars;
 
@@ -42,7 +42,9 @@ pub fn run(args: &Args) -> Outcome {
             match (&entry.state, entry.fault()) {
                 (State::Finished, _) if !is_target => sources.push(entry.plot),
                 (State::Finished, _) => later.push(entry.plot),
-                (State::Unfinished(mark), _) if mark.is_conversion => later.push(entry.plot),
+                (State::Unfinished(mark), _) if mark.purpose == Purpose::Convert => {
+                    later.push(entry.plot)
+                }
                 // It is a copy that was only just begun, or no business of this command.
                 (State::Unfinished(_), _) if is_target => {}
                 (_, fault) => faults.extend(fault.map(|fault| Err(anyhow!(fault)))),

@@ -134,14 +134,16 @@ pub fn run(args: &Args) -> Outcome {
     let mill = args.mill.open(plan.disks.len(), true, reporter).map_err(bad_arguments)?;
     args.check_sequential(&mill, &plots).map_err(bad_arguments)?;
     reporter.note(format!("plotting for {} ({})", account::address(args.id), args.id));
+    if !args.discard {
+        plan.record();
+    }
     let manner = if args.sequential { Manner::Sequential } else { Manner::Strided };
     let outcomes = on_each_disk(&bars, &plan.disks, |plots, meter| {
         if args.discard {
             return create::discard(&mill, plots, meter).map(|()| meter.read().fresh);
         }
-        let written = create::reserve(plots).and_then(|()| {
-            create::write(&mill, plots, manner, meter, &|plot| tell(&bars, json, "finished", plot))
-        });
+        let written =
+            create::write(&mill, plots, manner, meter, &|plot| tell(&bars, json, "finished", plot));
         // The other disks may go on for days.
         if let (Err(error), 2..) = (&written, plan.disks.len()) {
             reporter.warn(format!("{error:#}"));

@@ -8,8 +8,8 @@ use serde_json::json;
 use super::{MillArgs, all_ok, by_disk, describe, find, on_each_disk};
 use crate::chains::signum::SCOOPS;
 use crate::chains::signum::plot::catalog::{Entry, State};
-use crate::chains::signum::plot::check::{Depth, Findings, check};
-use crate::chains::signum::plot::{Meter, Mill, Plot};
+use crate::chains::signum::plot::check::{Depth, Findings, check, restore};
+use crate::chains::signum::plot::{Meter, Mill, Plot, Purpose};
 use crate::cli::{Outcome, Status, bad_arguments, input};
 use crate::monitor::bars::Bars;
 use crate::monitor::text;
@@ -76,13 +76,18 @@ fn judge(
     meter: &Meter,
 ) -> Result<(bool, String)> {
     let (plot, mut line) = (&entry.plot, describe(&entry.plot));
-    let can_grow = depth == Depth::Repair
-        && matches!(entry.state, State::WrongSize(bytes) if bytes < plot.layout.bytes());
-    if let Some(fault) = entry.fault().filter(|_| !can_grow) {
+    let is_restorable = match entry.state {
+        State::WrongSize(bytes) => bytes < plot.layout.bytes(),
+        State::Unfinished(mark) => mark.purpose == Purpose::Repair,
+        State::Finished => false,
+    };
+    let restores = is_restorable && depth == Depth::Repair;
+    if let Some(fault) = entry.fault().filter(|_| !restores) {
         (line["valid"], line["reason"]) = (false.into(), fault.clone().into());
         return Ok((false, if json { line.to_string() } else { text::escaped(&fault) }));
     }
-    let findings = check(mill, plot, depth, meter)?;
+    let findings =
+        if restores { restore(mill, plot, meter) } else { check(mill, plot, depth, meter) }?;
     let is_good = findings.damaged.is_empty() || depth == Depth::Repair;
     if !json {
         return Ok((

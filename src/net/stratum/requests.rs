@@ -37,10 +37,6 @@ impl<Purpose> Requests<Purpose> {
         json!({ "id": self.last_id, "method": method, "params": params })
     }
 
-    pub fn purpose(&self, id: u64) -> Option<&Purpose> {
-        self.open.get(&id).map(|open| &open.purpose)
-    }
-
     pub fn answer(&mut self, id: u64) -> Option<Purpose> {
         self.open.remove(&id).map(|open| open.purpose)
     }

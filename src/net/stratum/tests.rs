@@ -33,14 +33,7 @@ impl Job for Toy {
     }
 
     fn check(&self, _: &Index, _: Bar) -> Result<Score, String> {
-        Ok(Score {
-            witness: Vec::new(),
-            caption: Default::default(),
-            wins: true,
-            difficulty: 1.0,
-            hash: [0; 32],
-            block: None,
-        })
+        Ok(Score { wins: true, difficulty: 1.0, hash: [0; 32], block: None, ..Score::default() })
     }
 }
 

@@ -4,8 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::template::Template;
 use crate::chains::bitcoin::address::BEFORE_OP_1;
-use crate::chains::bitcoin::header::Header;
-use crate::chains::bitcoin::job::Coinbase;
+use crate::chains::bitcoin::headers::Coinbase;
 use crate::chains::bitcoin::merkle;
 
 const EXTRANONCE_SIZE: usize = 8;
@@ -23,7 +22,12 @@ pub struct Payout {
 }
 
 /// The coinbase without its witness, which is the form that is hashed.
-pub fn coinbase(template: &Template, payout: &Payout, first_extranonce: u64) -> Result<Coinbase> {
+pub fn coinbase(
+    template: &Template,
+    payout: &Payout,
+    reward: u64,
+    first_extranonce: u64,
+) -> Result<Coinbase> {
     let mut script = height_push(template.height);
     template.coinbase_flags.values().for_each(|flags| script.extend(&flags.0));
     if !payout.text.is_empty() {
@@ -39,7 +43,7 @@ pub fn coinbase(template: &Template, payout: &Payout, first_extranonce: u64) -> 
     let (version, no_previous_output) = (2_u32.to_le_bytes(), [&[0; 32][..], &[0xff; 4]].concat());
     let before = [&version[..], &[1], &no_previous_output, &[length as u8], &script].concat();
 
-    let mut outputs = vec![(template.reward, &payout.script)];
+    let mut outputs = vec![(reward, &payout.script)];
     outputs.extend(template.witness_commitment.iter().map(|script| (0, &script.0)));
     let mut after = [&SEQUENCE.to_le_bytes()[..], &compact_size(outputs.len())].concat();
     for (value, script) in outputs {
@@ -54,8 +58,8 @@ pub fn coinbase(template: &Template, payout: &Payout, first_extranonce: u64) -> 
 }
 
 /// The whole block, as `submitblock` takes it.
-pub fn assemble(template: &Template, header: &Header, coinbase: &[u8]) -> Vec<u8> {
-    let mut block = [&header.bytes()[..], &compact_size(1 + template.transactions.len())].concat();
+pub fn assemble(template: &Template, header: &[u8], coinbase: &[u8]) -> Vec<u8> {
+    let mut block = [header, &compact_size(1 + template.transactions.len())].concat();
     if template.witness_commitment.is_some() {
         // The commitment was made for a witness of one item, 32 zero bytes.
         let (marker, witness) = ([0, 1], [&[1, 32][..], &[0; 32]].concat());
@@ -84,7 +88,7 @@ fn height_push(height: u32) -> Vec<u8> {
 }
 
 /// Up to 75 bytes, this is also a script's push.
-fn with_length(bytes: &[u8]) -> Vec<u8> {
+pub fn with_length(bytes: &[u8]) -> Vec<u8> {
     [&compact_size(bytes.len()), bytes].concat()
 }
 
@@ -102,6 +106,7 @@ mod tests {
     use serde::Deserialize;
 
     use super::*;
+    use crate::chains::bitcoin::Header;
     use crate::vectors::{self, text};
 
     #[test]
@@ -124,7 +129,7 @@ mod tests {
             let template = Template::deserialize(&case["template"]).unwrap();
             template.check_rules().unwrap();
             let payout = Payout { script: bytes("payout_script"), text: Vec::new() };
-            let ours = coinbase(&template, &payout, 0).unwrap();
+            let ours = coinbase(&template, &payout, template.reward, 0).unwrap();
 
             // Their coinbase differs from ours in its extranonce, sequence and lock time.
             let (theirs, push) = (bytes("coinbase"), height_push(template.height));
@@ -135,7 +140,7 @@ mod tests {
             let nonce = Header::new(&bytes("header")).unwrap().nonce();
             let header = template.header().with_merkle_root(root).with_nonce(nonce);
             assert_eq!(
-                hex::encode(assemble(&template, &header, &theirs)),
+                hex::encode(assemble(&template, header.bytes(), &theirs)),
                 case["block"],
                 "{}",
                 case["name"]

@@ -89,7 +89,7 @@ impl<P: ProofOfWork> Getwork<P> {
         let is_solo = header.target().is_ok_and(|block_target| target <= block_target);
         let mut job = Job::new::<P>(header, target);
         job.scale = difficulty_one(if is_solo { 0 } else { P::POOL_DISCOUNT });
-        job.rolling.seconds = roll_seconds(header_text(&headers, "x-roll-ntime"));
+        job.headers.rolling.seconds = roll_seconds(header_text(&headers, "x-roll-ntime"));
 
         let news = header_text(&headers, "x-long-polling").or(known_path).map(|path| {
             let (this, path) = (self.clone(), path.to_owned());
@@ -100,8 +100,8 @@ impl<P: ProofOfWork> Getwork<P> {
             .boxed_local()
         });
         let mut lifetime = if news.is_some() { LIFETIME } else { LIFETIME_WITHOUT_LONG_POLL };
-        if job.rolling.seconds > 0 {
-            lifetime = lifetime.min(Duration::from_secs(job.rolling.seconds.into()));
+        if job.headers.rolling.seconds > 0 {
+            lifetime = lifetime.min(Duration::from_secs(job.headers.rolling.seconds.into()));
         }
         Ok(Work {
             goal: if is_solo { Goal::Lowest } else { Goal::Every },

@@ -1,12 +1,12 @@
 //! A server that is spoken to over HTTP: finds out which chain it follows and which call it has.
 
-mod block;
+pub mod block;
+mod chain;
 mod getwork;
-mod template;
+pub mod template;
 mod templates;
 
 use std::convert::Infallible;
-use std::marker::PhantomData;
 use std::path::PathBuf;
 use std::rc::Rc;
 
@@ -18,11 +18,9 @@ use serde::de::IgnoredAny;
 use serde_json::json;
 
 use self::block::{LONGEST_TEXT, Payout};
-use self::getwork::Getwork;
-use self::templates::Templates;
-use super::ProofOfWork;
+pub use self::chain::Chain;
+pub use self::templates::Templates;
 use super::address::Address;
-use super::job::Job;
 use super::network::Network;
 use crate::chains::SourceOptions;
 use crate::chains::block_store::BlockStore;
@@ -32,19 +30,17 @@ use crate::engine::{Event, Feed};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source};
 
 /// What all of a run's nodes have in common.
-#[derive(Clone)]
-pub struct Setup<P> {
+pub struct Setup<C: Chain> {
     address: Option<Address>,
     text: Vec<u8>,
     network: Option<&'static Network>,
     /// Shared, so that a block goes to whichever node answers first.
-    blocks: Outbox<Job>,
-    proof_of_work: PhantomData<P>,
+    blocks: Outbox<C::Job>,
 }
 
-impl<P: ProofOfWork> Setup<P> {
+impl<C: Chain> Setup<C> {
     /// Refuses what can be seen to be wrong before any node is asked.
-    pub fn new(options: &SourceOptions) -> Result<Self> {
+    pub fn new(options: &SourceOptions) -> Result<Rc<Self>> {
         let address = options.payout_address.as_deref().map(Address::parse).transpose();
         let length = options.coinbase_text.len();
         ensure!(
@@ -54,34 +50,37 @@ impl<P: ProofOfWork> Setup<P> {
         let setup = Self {
             address: address.context("--coinbase-addr is not a valid address")?,
             text: options.coinbase_text.clone().into(),
-            network: options.network.as_deref().map(|name| P::COIN.network(name)).transpose()?,
-            blocks: Outbox::new(BlockStore::new(options.block_folder.join(P::NAME))),
-            proof_of_work: PhantomData,
+            network: options.network.as_deref().map(|name| C::COIN.network(name)).transpose()?,
+            blocks: Outbox::new(BlockStore::new(options.block_folder.join(C::NAME))),
         };
         if let Some(address) = &setup.address {
-            let is_ours = P::COIN.networks.iter().any(|network| address.script(network).is_some());
+            let is_ours = C::COIN.networks.iter().any(|network| address.script(network).is_some());
             ensure!(
                 is_ours,
                 "--coinbase-addr is for another chain: it is not a {} address; check -a",
-                P::COIN.name
+                C::COIN.name
             );
             setup.network.map(|network| setup.payout(address, network)).transpose()?;
         }
-        Ok(setup)
+        Ok(Rc::new(setup))
     }
 
     fn payout(&self, address: &Address, network: &Network) -> Result<Payout> {
         let script = address.script(network).with_context(|| {
             format!(
                 "--coinbase-addr is for another chain, not for {} {}",
-                P::COIN.name,
+                C::COIN.name,
                 network.names[0]
             )
         })?;
         Ok(Payout { script, text: self.text.clone() })
     }
 
-    pub fn source(&self, server: Server, options: &SourceOptions) -> Box<dyn Source<Job>> {
+    pub fn source(
+        self: &Rc<Self>,
+        server: Server,
+        options: &SourceOptions,
+    ) -> Box<dyn Source<C::Job>> {
         let own_outbox = Outbox::new(self.blocks.store().clone());
         Box::new(Node {
             cookie: options.cookie.clone().or_else(|| self.usual_cookie(&server)),
@@ -95,22 +94,22 @@ impl<P: ProofOfWork> Setup<P> {
 
     /// Only for a node on this machine: the cookie is as good as its password.
     fn usual_cookie(&self, server: &Server) -> Option<PathBuf> {
-        let by_port = || P::COIN.networks.iter().find(|network| network.rpc_port == server.port);
-        P::COIN.usual_cookie(self.network.or_else(by_port)?).filter(|_| server.is_loopback())
+        let by_port = || C::COIN.networks.iter().find(|network| network.rpc_port == server.port);
+        C::COIN.usual_cookie(self.network.or_else(by_port)?).filter(|_| server.is_loopback())
     }
 }
 
-struct Node<P> {
-    setup: Setup<P>,
+struct Node<C: Chain> {
+    setup: Rc<Setup<C>>,
     server: Server,
     options: net::Options,
     cookie: Option<PathBuf>,
-    templates: Solo<Job>,
-    getwork: Solo<Job>,
+    templates: Solo<C::Job>,
+    getwork: Solo<C::Job>,
 }
 
-impl<P: ProofOfWork> Node<P> {
-    async fn mine(&mut self, feed: &mut Feed<Job>) -> Result<Infallible> {
+impl<C: Chain> Node<C> {
+    async fn mine(&mut self, feed: &mut Feed<C::Job>) -> Result<Infallible> {
         let reporter = feed.reporter().clone();
         let rpc = Rc::new(Rpc::new(
             &self.server,
@@ -124,14 +123,16 @@ impl<P: ProofOfWork> Node<P> {
 
         // A node that names its chain is new enough to have templates. Not asking it for one
         // lets a waiting block go out while the node has no peers and gives none.
-        if (chain.is_none() || self.setup.address.is_none()) && !has_templates::<P>(&rpc).await? {
+        if (chain.is_none() || self.setup.address.is_none()) && !has_templates::<C>(&rpc).await? {
+            let getwork = C::getwork(rpc)
+                .ok_or_else(|| Misconfigured(anyhow!("the server has no getblocktemplate")))?;
             if self.setup.address.is_some() {
                 reporter.warn("the server has only getwork, so it chooses whom blocks pay, not --coinbase-addr");
             }
-            return self.getwork.run(&Rc::new(Getwork::<P>::new(rpc)), feed).await;
+            return self.getwork.run(&Rc::new(getwork), feed).await;
         }
         let payout = self.payout(chain.as_deref()).map_err(Misconfigured)?;
-        let protocol = Templates::<P>::new(rpc, payout, self.templates.outbox().store(), &reporter);
+        let protocol = Templates::<C>::new(rpc, payout, self.templates.outbox().store(), &reporter);
         self.templates.run(&Rc::new(protocol), feed).await
     }
 
@@ -141,12 +142,12 @@ impl<P: ProofOfWork> Node<P> {
             .address
             .as_ref()
             .context("add --coinbase-addr, the address that your blocks should pay")?;
-        match (chain.map(|name| P::COIN.network(name)).transpose()?, self.setup.network) {
+        match (chain.map(|name| C::COIN.network(name)).transpose()?, self.setup.network) {
             (Some(said), Some(given)) if said != given => {
                 bail!("the node is on {}, but --network says {}", said.names[0], given.names[0])
             }
             (Some(network), _) | (None, Some(network)) => self.setup.payout(address, network),
-            (None, None) => self.setup.payout(address, &P::COIN.networks[0]).map_err(|error| {
+            (None, None) => self.setup.payout(address, &C::COIN.networks[0]).map_err(|error| {
                 anyhow!("{error}; the node does not name its chain, so add --network")
             }),
         }
@@ -164,26 +165,26 @@ async fn chain_name(rpc: &Rpc) -> Result<Option<String>> {
     }
 }
 
-async fn has_templates<P: ProofOfWork>(rpc: &Rpc) -> Result<bool> {
-    match rpc.call::<IgnoredAny>("getblocktemplate", templates::request::<P>(&[])).await {
+async fn has_templates<C: Chain>(rpc: &Rpc) -> Result<bool> {
+    match rpc.call::<IgnoredAny>("getblocktemplate", templates::request::<C>(&[])).await {
         Err(error) if Refusal::of(&error).is_some() => Ok(!Refusal::is_unknown_method(&error)),
         reply => reply.map(|_| true),
     }
 }
 
-impl<P: ProofOfWork> Source<Job> for Node<P> {
+impl<C: Chain> Source<C::Job> for Node<C> {
     fn name(&self) -> String {
         self.server.to_string()
     }
 
     fn session<'a>(
         &'a mut self,
-        feed: &'a mut Feed<Job>,
+        feed: &'a mut Feed<C::Job>,
     ) -> LocalBoxFuture<'a, Result<Infallible>> {
         self.mine(feed).boxed_local()
     }
 
-    fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
+    fn offline<'a>(&'a mut self, feed: &'a mut Feed<C::Job>) -> LocalBoxFuture<'a, Infallible> {
         async {
             loop {
                 let winner = feed.next_winner().await;

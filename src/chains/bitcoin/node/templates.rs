@@ -11,14 +11,13 @@ use futures_util::FutureExt;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
+use super::Chain;
 use super::block::{self, Payout};
 use super::template::Template;
-use crate::chains::bitcoin::job::Job;
-use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
 use crate::chains::block_store::BlockStore;
 use crate::chains::outbox::Parcel;
 use crate::chains::solo::{Protocol, Work, random_extranonce};
-use crate::engine::{Goal, Index, Reporter, Verdict};
+use crate::engine::{Goal, Index, Job, Reporter, Verdict};
 use crate::net::{Misconfigured, Refusal, Rpc};
 
 /// For fresh time and transactions. A long poll reports a new tip at once.
@@ -30,55 +29,48 @@ const JUDGING_CODES: [i64; 4] = [-8, -22, -25, -26];
 const TOO_LATE: [&str; 5] =
     ["inconclusive", "duplicate-inconclusive", "stale", "bad-prevblk", "prev-blk"];
 
-pub struct Templates<P> {
+pub struct Templates<C> {
     rpc: Rc<Rpc>,
     payout: Payout,
     reporter: Reporter,
     store: BlockStore,
     /// Whether a fetch has been through the steps that a session needs only once.
     has_begun: Cell<bool>,
-    proof_of_work: PhantomData<P>,
+    chain: PhantomData<C>,
 }
 
 /// The parameters that ask for a template, with one more member if given.
-pub fn request<P: ProofOfWork>(more: &[(&str, &str)]) -> Value {
-    let mut request = json!({ "rules": P::COIN.rules, "capabilities": ["coinbasevalue", "longpoll", "proposal"] });
+pub fn request<C: Chain>(more: &[(&str, &str)]) -> Value {
+    let mut request = json!({ "rules": C::COIN.rules, "capabilities": ["coinbasevalue", "longpoll", "proposal"] });
     more.iter().for_each(|&(name, value)| request[name] = value.into());
     json!([request])
 }
 
-impl<P: ProofOfWork> Templates<P> {
+impl<C: Chain> Templates<C> {
     pub fn new(rpc: Rc<Rpc>, payout: Payout, store: &BlockStore, reporter: &Reporter) -> Self {
         let (store, has_begun) = (store.clone(), Cell::new(false));
-        Self {
-            rpc,
-            payout,
-            reporter: reporter.clone(),
-            store,
-            has_begun,
-            proof_of_work: PhantomData,
-        }
+        Self { rpc, payout, reporter: reporter.clone(), store, has_begun, chain: PhantomData }
     }
 
-    fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<Job>> {
+    fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<C::Job>> {
         template.check_rules().map_err(Misconfigured)?;
         let header = template.header();
-        let target = header.target().context("the template is malformed")?;
         let extranonce = random_extranonce()?;
-        let mut job = Job::new::<P>(header, target);
-        job.rolling.coinbase =
-            Some(block::coinbase(&template, &self.payout, extranonce).map_err(Misconfigured)?);
+        let paying = |reward| {
+            block::coinbase(&template, &self.payout, reward, extranonce).map_err(Misconfigured)
+        };
+        let coinbase = paying(C::reward(template.reward, &header, paying(0)?.size()))?;
+        let transactions = coinbase.branch.concat();
+        let (job, difficulty) = C::job(header, coinbase).context("the template is malformed")?;
 
         let news = template.long_poll_id.as_ref().map(|id| {
-            let (this, params) = (self.clone(), request::<P>(&[("longpollid", id)]));
+            let (this, params) = (self.clone(), request::<C>(&[("longpollid", id)]));
             async move {
                 let template = this.rpc.long_poll("", "getblocktemplate", params).await?.result;
                 this.work(Rc::new(template)).map(Some)
             }
             .boxed_local()
         });
-        let transactions =
-            job.rolling.coinbase.iter().flat_map(|coinbase| coinbase.branch.concat());
         // Time alone is a reason for new work only now and then.
         let era = header.with_time(header.time() / LIFETIME.as_secs() as u32);
         Ok(Work {
@@ -86,20 +78,28 @@ impl<P: ProofOfWork> Templates<P> {
             job: Arc::new(job),
             goal: Goal::Lowest,
             id: format!("height {}", template.height),
-            difficulty: difficulty_one(0).difficulty_of(target),
+            difficulty,
             parent: template.parent(),
             lifetime: if news.is_some() { LIFETIME } else { LIFETIME_WITHOUT_LONG_POLL },
             news,
-            encode: Box::new(move |winner| encode(&template, winner.job(), *winner.proof())),
+            encode: Box::new(move |winner| {
+                encode::<C>(
+                    &template,
+                    winner.job(),
+                    C::Job::index_of(winner.proof()),
+                    &winner.score().witness,
+                )
+            }),
         })
     }
 
     /// Has the node check all of a block but its work (BIP23), before any is spent on it.
-    async fn propose(&self, template: &Template, job: &Job) -> Result<()> {
+    async fn propose(&self, template: &Template, job: &C::Job) -> Result<()> {
         if !template.capabilities.iter().any(|capability| capability == "proposal") {
             return Ok(());
         }
-        let params = request::<P>(&[("mode", "proposal"), ("data", &encode(template, job, 0))]);
+        let params =
+            request::<C>(&[("mode", "proposal"), ("data", &encode::<C>(template, job, 0, &[]))]);
         let reply = self.rpc.call::<Option<String>>("getblocktemplate", params).await;
         match reply.context("the node could not check our block")?.result {
             Some(reason) if !is_too_late(&reason) => {
@@ -160,16 +160,18 @@ fn is_too_late(reason: &str) -> bool {
     TOO_LATE.iter().any(|start| reason.starts_with(start))
 }
 
-fn encode(template: &Template, job: &Job, index: Index) -> String {
-    hex::encode(block::assemble(template, &job.header_at(index), &job.coinbase_at(index)))
+fn encode<C: Chain>(template: &Template, job: &C::Job, index: Index, witness: &[u8]) -> String {
+    let headers = C::headers(job);
+    let header = [&headers.header_at(index).bytes()[..], &C::header_tail(witness)].concat();
+    hex::encode(block::assemble(template, &header, &headers.coinbase_at(index)))
 }
 
-impl<P: ProofOfWork> Protocol for Templates<P> {
-    type Job = Job;
+impl<C: Chain> Protocol for Templates<C> {
+    type Job = C::Job;
 
-    async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
+    async fn fetch(self: &Rc<Self>) -> Result<Work<C::Job>> {
         let ask = async || {
-            anyhow::Ok(Rc::new(self.rpc.call("getblocktemplate", request::<P>(&[])).await?.result))
+            anyhow::Ok(Rc::new(self.rpc.call("getblocktemplate", request::<C>(&[])).await?.result))
         };
         let mut template: Rc<Template> = ask().await?;
         if self.has_begun.get() {
@@ -184,7 +186,7 @@ impl<P: ProofOfWork> Protocol for Templates<P> {
         Ok(work)
     }
 
-    async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
+    async fn submit(&self, parcel: &Parcel<C::Job>) -> Result<Verdict> {
         self.submit_hex(&parcel.hex, parcel.is_repeat()).await
     }
 }

@@ -76,6 +76,7 @@ pub struct Session {
     /// The longest that we may say nothing, and for eth-proxy the time between requests for work.
     longest_silence: Option<Duration>,
     last_poll: Instant,
+    unanswered_polls: u64,
 }
 
 impl Session {
@@ -115,12 +116,13 @@ impl Session {
             report_due: now + FIRST_REPORT,
             longest_silence: None,
             last_poll: now,
+            unanswered_polls: 0,
         }
     }
 
     fn request(&mut self, (method, params): Call, purpose: Purpose, now: Instant) {
         let needs_answer = !matches!(purpose, Purpose::Poll | Purpose::Courtesy);
-        if matches!(purpose, Purpose::Courtesy) {
+        if !needs_answer {
             self.requests.forget(method);
         }
         let due = needs_answer.then(|| now + self.options.timeout);
@@ -137,7 +139,9 @@ impl Session {
         reply.refusal = reply.refusal.map(|text| self.login.quote(&text));
         // eth-proxy pushes a job as if it were an answer, under any id.
         if self.kind == Kind::Proxy && reply.result.is_array() {
-            if reply.id.is_none_or(|id| !matches!(self.requests.purpose(id), Some(Purpose::Poll))) {
+            if let Some(left) = self.unanswered_polls.checked_sub(1) {
+                self.unanswered_polls = left;
+            } else {
                 self.longest_silence =
                     Some(self.options.poll_interval.unwrap_or(SLOW_POLL_INTERVAL));
             }
@@ -179,7 +183,8 @@ impl Session {
                     self.kind == Kind::Eip1571 && matches!(reply.code, Some(500..600));
                 ensure!(!is_server_fault, "the pool has a fault: {}", reply.reason());
             }
-            Some(Purpose::Courtesy | Purpose::Poll) => {}
+            Some(Purpose::Poll) => self.unanswered_polls = self.unanswered_polls.saturating_sub(1),
+            Some(Purpose::Courtesy) => {}
             None => {
                 reply.refusal.into_iter().for_each(|text| self.announce(Event::Message { text }))
             }
@@ -304,9 +309,8 @@ impl Session {
 
     fn keep_alive(&mut self, now: Instant) {
         if self.kind == Kind::Proxy {
-            self.requests.forget("eth_getWork");
             self.request(("eth_getWork", json!([])), Purpose::Poll, now);
-            self.last_poll = now;
+            (self.last_poll, self.unanswered_polls) = (now, self.unanswered_polls + 1);
         } else {
             self.request(("mining.noop", Value::Null), Purpose::Courtesy, now);
         }

@@ -89,6 +89,13 @@ fn eth_proxy_is_asked_often_until_it_pushes_and_the_same_work_is_no_new_job() {
         let (pause, request) = client.wait();
         assert_eq!((pause.as_millis(), &request["method"]), (500, &json!("eth_getWork")));
     }
+    // Late answers are no pushes.
+    client.wait();
+    for id in [5, 6] {
+        client.hear(json!({ "id": id, "result": work(2) })).unwrap();
+    }
+    assert_eq!(client.wait().0.as_millis(), 500);
+    client.hear(json!({ "id": 7, "result": work(2) })).unwrap();
     client.hear(json!({ "id": 0, "result": work(3) })).unwrap();
     assert_eq!((client.jobs.len(), client.wait().0.as_secs()), (3, 5));
     assert_eq!(client.wait().1["params"], json!(["0x1dcd6500", "0xid"]));

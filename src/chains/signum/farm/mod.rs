@@ -130,7 +130,7 @@ impl Farm {
             let open = move || {
                 let (reader, method) =
                     (Box::new(Reader::new(disk.clone())?), disk.simd.level().to_string());
-                Tested::by(|| scan::self_test(disk.simd), reader, method)
+                Tested::new(reader, method, Vec::new())
             };
             let pace = Pace { launch_time: READ_TIME, fixed_size: None, check_budget: 0.0 };
             Device { label, name, threads: 1, pace, open: Arc::new(open) }

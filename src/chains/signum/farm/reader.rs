@@ -97,7 +97,7 @@ impl Reader {
             .for_each(|text| self.disk.reporter.warn(text));
         self.warnings = warnings;
 
-        (self.fields, self.nonces, self.unreadable, self.open) = (Vec::new(), 0, 0, None);
+        (self.fields, self.nonces, self.open) = (Vec::new(), 0, None);
         for plot in listing.finished() {
             self.fields.push((
                 self.nonces,
@@ -187,10 +187,13 @@ impl Searcher<Round> for Reader {
 
     fn prepare(&mut self, round: &Round, _preparation: &Preparation) -> Result<()> {
         if self.round.replace(round.info) != Some(round.info) {
-            self.began = Instant::now();
             self.look_for_plots();
         }
         Ok(())
+    }
+
+    fn self_test(&mut self) -> Option<Result<()>> {
+        Some(scan::self_test(self.disk.simd))
     }
 
     fn own_space(&self) -> Option<Space> {
@@ -204,6 +207,9 @@ impl Searcher<Round> for Reader {
 
     fn launch(&mut self, round: &Round, lease: Lease, _bar: Bar) -> Result<()> {
         let indexes = lease.start as u64..lease.end() as u64;
+        if indexes.start == 0 {
+            (self.began, self.unreadable) = (Instant::now(), 0);
+        }
         let first = self.fields.partition_point(|&(first, _)| first <= indexes.start) - 1;
         let end = self.fields.partition_point(|&(first, _)| first < indexes.end);
         let mut claims: Vec<_> =

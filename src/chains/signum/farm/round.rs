@@ -187,11 +187,11 @@ impl Job for Round {
             difficulty: 2_f64.powi(64) / hit.max(1) as f64,
             hash,
             block: self.is_practice.then(|| hex::encode(hash)),
-            witness: Vec::new(),
             caption: Caption::new(
                 format!("deadline {deadline} s for account {account}, nonce {nonce}"),
                 fields,
             ),
+            ..Score::default()
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Farming for one server: asking for the round, and sending each account's best as it improves.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
@@ -54,8 +54,16 @@ pub fn source(
     if is_withheld {
         settings.passphrases = Passphrases::from_iter([]);
     }
-    let (round, waiting) = Default::default();
-    Ok(Box::new(Farmer { server, settings, options: options.clone(), is_withheld, round, waiting }))
+    let (round, waiting, last_tried) = Default::default();
+    Ok(Box::new(Farmer {
+        server,
+        settings,
+        options: options.clone(),
+        is_withheld,
+        round,
+        waiting,
+        last_tried,
+    }))
 }
 
 struct Farmer {
@@ -67,6 +75,8 @@ struct Farmer {
     /// These two outlast a session, so that no deadline is lost or sent twice.
     round: RefCell<Option<Arc<Round>>>,
     waiting: RefCell<BTreeMap<u64, Verified<Round>>>,
+    /// By account. An account that gets no verdict must not hold up the others.
+    last_tried: RefCell<HashMap<u64, Instant>>,
 }
 
 impl Farmer {
@@ -144,16 +154,20 @@ impl Farmer {
 
     /// It stays among those waiting until it has a verdict, since this may be cancelled.
     async fn submit_one(&self, api: &Api, feed: &Feed<Round>) -> Result<()> {
-        let Some((account, round, claim)) = self
+        let turn = |winner: &&Verified<Round>| {
+            (self.last_tried.borrow().get(&winner.proof().account()).copied(), winner.proof().hit)
+        };
+        let next = self
             .waiting
             .borrow()
-            .iter()
-            .min_by_key(|(_, winner)| winner.proof().hit)
-            .map(|(&account, winner)| (account, winner.job().clone(), winner.proof().clone()))
-        else {
-            return Ok(());
-        };
+            .values()
+            .min_by_key(turn)
+            .map(|winner| (winner.job().clone(), winner.proof().clone()));
+        let Some((round, claim)) = next else { return Ok(()) };
+        let account = claim.account();
+        self.last_tried.borrow_mut().insert(account, Instant::now());
         let mut verdict = api.submit(&claim, round.info.height, round.deadline(claim.hit)).await?;
+        self.last_tried.borrow_mut().remove(&account);
         // A pool judges a late nonce against the new round, and then blames the deadline.
         let mut news = None;
         if let Verdict::Rejected(reason) = &verdict {

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
@@ -176,10 +175,8 @@ impl Generator for Kernels {
     }
 
     fn finish(&mut self, put: &Put) -> Result<()> {
-        while !self.is_ready()? {
-            thread::sleep(Duration::from_millis(1));
-        }
-        let (slot, batch, _) = self.busy.pop_front().context("no batch is in flight")?;
+        let (slot, batch, running) = self.busy.pop_front().context("no batch is in flight")?;
+        running.wait()?;
         self.copy_out(&slot.buffer, batch, put)?;
         self.idle.push(slot);
         Ok(())

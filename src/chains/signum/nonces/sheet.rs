@@ -26,6 +26,10 @@ impl Sheet {
         })
     }
 
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
     pub fn row(&self, row: usize) -> MappedMutexGuard<'_, [Scoop]> {
         let band = self.bands[row / self.band_rows].lock();
         MutexGuard::map(band, |band| &mut band[row % self.band_rows * self.width..][..self.width])

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::unfinished::{self, DATA_ENDING, Mark};
+use super::unfinished::{self, DATA_ENDING, MARK_ENDING, Mark};
 use super::{Layout, Plot};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -30,8 +30,8 @@ impl Entry {
         let Self { plot, state } = self;
         match state {
             State::Finished => None,
-            State::Unfinished(Mark { done, is_conversion }) => {
-                let command = if *is_conversion { "convert" } else { "create" };
+            State::Unfinished(Mark { done, purpose }) => {
+                let command = ["create", "convert", "repair"][*purpose as usize];
                 Some(format!(
                     "{plot} is unfinished, at {done} of {} nonces; `plot {command}` resumes it",
                     plot.layout.count
@@ -80,8 +80,20 @@ impl Catalog {
     }
 
     fn add(&mut self, path: &Path, listing: &mut Listing) -> Result<()> {
-        let path =
-            path.canonicalize().with_context(|| format!("could not read {}", path.display()))?;
+        let unfinished = path.with_added_extension(DATA_ENDING);
+        let path = if !path.exists() && unfinished.exists() { &unfinished } else { path };
+        path.metadata().with_context(|| format!("could not read {}", path.display()))?;
+        // A link to a plot keeps its own name, which is what says what is in it.
+        let path = match (path.is_dir(), path.parent(), path.file_name()) {
+            (false, Some(folder), Some(name)) => {
+                Path::new(".").join(folder).canonicalize()?.join(name)
+            }
+            _ => path.canonicalize()?,
+        };
+        // A shell's `*` brings these along.
+        if !path.is_dir() && path.extension().is_some_and(|ending| ending == MARK_ENDING) {
+            return Ok(());
+        }
         if !path.is_dir() {
             let entry = self.look_at(&path).with_context(|| path.display().to_string())?;
             let stray = || format!("{} is not named like a plot, ID_START_COUNT", path.display());
@@ -120,7 +132,7 @@ impl Catalog {
         } else if self.finished.get(path) == Some(&modified) {
             State::Finished
         } else if let Some(done) = unfinished::foreign_progress(&plot)? {
-            State::Unfinished(Mark { done, is_conversion: false })
+            State::Unfinished(Mark { done, ..Mark::default() })
         } else {
             self.finished.insert(path.into(), modified);
             State::Finished

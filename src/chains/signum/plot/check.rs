@@ -1,13 +1,15 @@
 //! Compares a plot with nonces that are made afresh, and rewrites what differs if asked.
 
+use std::io::Read;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use super::create::{self, Manner};
 use super::layout::{Span, pieces};
-use super::{Meter, Mill, Plot, PlotFile, Scratch};
+use super::{Meter, Mill, Plot, PlotFile, Purpose, Scratch, plan, unfinished};
 use crate::chains::signum::nonces::Sheet;
-use crate::chains::signum::{NONCE_BYTES, SCOOP_BYTES, SCOOPS, Scoop};
+use crate::chains::signum::{NONCE_BYTES, SCOOP_BYTES, SCOOPS, Scoop, plain};
 
 /// A sample is this many adjacent nonces, in this many rows. Each row costs a seek.
 const SAMPLE_NONCES: u64 = 16;
@@ -58,9 +60,6 @@ pub fn check(mill: &Mill, plot: &Plot, depth: Depth, meter: &Meter) -> Result<Fi
     let (layout, mends) = (plot.layout, depth == Depth::Repair);
     let file =
         if mends { PlotFile::lock(&plot.path) } else { Ok(PlotFile::open(&plot.path, false)?) }?;
-    if mends && file.plain.metadata()?.len() < layout.bytes() {
-        file.allocate(layout.bytes()).context("could not restore its size")?;
-    }
     let mut checker =
         Checker { plot, file, mends, scratch: Scratch::new()?, findings: Findings::default() };
 
@@ -95,9 +94,30 @@ pub fn check(mill: &Mill, plot: &Plot, depth: Depth, meter: &Meter) -> Result<Fi
         },
     )?;
     if mends {
+        create::tidy(plot);
         checker.file.plain.sync_all()?;
     }
     Ok(checker.findings)
+}
+
+/// Writes a plot that is too short again, or goes on with that. Each row of it has lost its end or more.
+pub fn restore(mill: &Mill, plot: &Plot, meter: &Meter) -> Result<Findings> {
+    let layout = plot.layout;
+    if plot.path.exists() {
+        let (file, mut first) = (PlotFile::lock(&plot.path)?, [0; SCOOP_BYTES]);
+        let expected = plain::nonce(layout.account, layout.start, layout.poc)[0];
+        let is_that_plot =
+            (&file.plain).read_exact(&mut first).is_ok() && first == bytemuck::bytes_of(&expected);
+        ensure!(
+            is_that_plot,
+            "it does not begin as that plot would, so it may be some other file, and is left alone"
+        );
+        plan::check_room(std::slice::from_ref(plot))?;
+        unfinished::write_over(&plot.path, plot, Purpose::Repair)?;
+    }
+    create::write(mill, std::slice::from_ref(plot), Manner::Over(Purpose::Repair), meter, &|_| ())?;
+    let damaged = std::iter::once(0..layout.count).collect();
+    Ok(Findings { checked_nonces: layout.count, checked_scoops: SCOOPS, damaged, has_scar: false })
 }
 
 struct Checker<'a> {

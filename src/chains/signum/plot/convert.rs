@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::create::{self, Manner};
 use super::layout::pieces;
-use super::unfinished::{self, Mark, Unfinished};
+use super::unfinished::{self, Mark, Purpose, Unfinished};
 use super::{Meter, Mill, Plot, PlotFile, Scratch, plan};
 use crate::chains::signum::nonces::Sheet;
 use crate::chains::signum::{NONCE_BYTES, Poc, SCOOPS, plain};
@@ -29,10 +29,14 @@ pub fn has_begun(source: &Plot) -> bool {
 pub fn convert(mill: &Mill, source: &Plot, in_place: bool, meter: &Meter) -> Result<()> {
     let target = target_of(source);
     let has_source = source.path != target.path && source.path.exists();
+    if has_source {
+        unfinished::expect_one_name(&source.path)?;
+    }
     let old = has_source.then(|| PlotFile::lock(&source.path)).transpose()?;
     if target.path.exists() {
-        let was_ours = Mark::load(&target)
-            .is_some_and(|mark| mark.is_conversion && mark.done == target.layout.count);
+        let was_ours = Mark::load(&target).is_some_and(|mark| {
+            mark.purpose == Purpose::Convert && mark.done == target.layout.count
+        });
         ensure!(was_ours || !has_source, "{target} exists already; remove one of the two");
         if has_source {
             fs::remove_file(&source.path)?;
@@ -49,22 +53,16 @@ pub fn convert(mill: &Mill, source: &Plot, in_place: bool, meter: &Meter) -> Res
         Some(old) if !in_place && plan::check_room(std::slice::from_ref(&target)).is_ok() => {
             return copy(mill, source, old, &target, meter);
         }
-        Some(_old) => {
-            let data_path = unfinished::data_path(&target);
-            let _copy = data_path.exists().then(|| PlotFile::lock(&data_path)).transpose()?;
-            Mark { done: 0, is_conversion: true }.store(&target)?;
-            unfinished::sync_folder(target.folder());
-            fs::rename(&source.path, data_path)?;
-        }
+        Some(_locked) => unfinished::write_over(&source.path, &target, Purpose::Convert)?,
         None => {}
     }
     mill.reporter().note(format!("making the nonces of {target} again, in place"));
-    create::write(mill, &[target], Manner::Converting, meter, &|_| ())
+    create::write(mill, &[target], Manner::Over(Purpose::Convert), meter, &|_| ())
 }
 
 fn copy(mill: &Mill, source: &Plot, mut old: PlotFile, target: &Plot, meter: &Meter) -> Result<()> {
     let (layout, mut scratch) = (target.layout, Scratch::new()?);
-    let mut new = Unfinished::open(target, true, &mut scratch)
+    let mut new = Unfinished::open(target, Purpose::Convert, &mut scratch)
         .with_context(|| format!("could not write {target}"))?;
     meter.expect(layout.bytes());
     meter.skip(new.rest().start * NONCE_BYTES);

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::layout::pieces;
 use super::mill::ALIGNED_NONCES;
-use super::unfinished::{self, Mark, Unfinished};
+use super::unfinished::{self, Mark, Purpose, Unfinished};
 use super::{Meter, Mill, Plot, Scratch};
 use crate::chains::signum::NONCE_BYTES;
 
@@ -21,8 +21,8 @@ pub enum Manner {
     Strided,
     /// Each file is one sheet, and so is written from its start to its end.
     Sequential,
-    /// Strided, over a file that is being converted.
-    Converting,
+    /// Strided, over a file that another command has given up.
+    Over(Purpose),
 }
 
 fn sheets(rest: Range<u64>, width: u64, has_head_start: bool) -> impl Iterator<Item = Range<u64>> {
@@ -37,15 +37,9 @@ fn width_for(mill: &Mill, plots: &[Plot], manner: Manner) -> u64 {
     plots.iter().map(|plot| plot.layout.count).max().unwrap_or(1).min(most)
 }
 
-pub fn reserve(plots: &[Plot]) -> Result<()> {
-    plots.iter().try_for_each(|plot| {
-        unfinished::reserve(plot).with_context(|| format!("could not create {plot}"))
-    })
-}
-
 /// Removes what a run that was killed at its very end left beside a finished plot.
 pub fn tidy(plot: &Plot) {
-    if Mark::load(plot).is_some_and(|mark| !mark.is_conversion)
+    if Mark::load(plot).is_some_and(|mark| mark.purpose != Purpose::Convert)
         && !unfinished::data_path(plot).exists()
     {
         let _ = std::fs::remove_file(unfinished::mark_path(plot));
@@ -62,6 +56,7 @@ pub fn write(
 ) -> Result<()> {
     plots.iter().for_each(|plot| meter.expect(plot.layout.bytes()));
     let (width, scratch) = (width_for(mill, plots, manner), RefCell::new(Scratch::new()?));
+    let purpose = if let Manner::Over(purpose) = manner { purpose } else { Purpose::Create };
     let failure = |plot: &Plot| format!("could not write {plot}");
     let finish = |file: &Unfinished| {
         file.finish(|| Ok(())).with_context(|| failure(&file.plot))?;
@@ -69,7 +64,7 @@ pub fn write(
         anyhow::Ok(())
     };
     let open = |(nth, plot): (usize, &Plot)| {
-        let file = Unfinished::open(plot, manner == Manner::Converting, &mut scratch.borrow_mut());
+        let file = Unfinished::open(plot, purpose, &mut scratch.borrow_mut());
         let file = file.with_context(|| failure(plot))?;
         let (rest, layout) = (file.rest(), plot.layout);
         meter.skip(rest.start * NONCE_BYTES);

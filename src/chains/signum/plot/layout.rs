@@ -67,7 +67,8 @@ impl Layout {
 
     /// None if it is not a plot's name at all.
     pub fn parse(name: &str) -> Option<Result<Self>> {
-        let number = |text: &str| text.parse().ok().filter(|_| !text.starts_with('+'));
+        let number =
+            |text: &str| text.parse().ok().filter(|number: &u64| number.to_string() == text);
         Some(match name.split('_').map(number).collect::<Option<Vec<u64>>>()?[..] {
             [account, start, count] => Self::new(account, start, count, None, Poc::Two),
             [account, start, count, stagger] | [account, start, count, stagger, 1] => {
@@ -159,7 +160,9 @@ mod tests {
         ] {
             assert!(Layout::parse(name).unwrap().is_err(), "{name}");
         }
-        for name in ["", "1_2", "1_2_3.bak", "1_+2_3", "1__3", "1_2_3_3_2_1", "lost+found"] {
+        for name in
+            ["", "1_2", "1_2_3.bak", "1_+2_3", "1__3", "2024_01_15", "1_2_3_3_2_1", "lost+found"]
+        {
             assert!(Layout::parse(name).is_none(), "{name}");
         }
     }

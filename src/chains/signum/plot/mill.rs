@@ -91,8 +91,10 @@ impl Mill {
             while ordered.len() < most_sheets
                 && let Some((batch, purpose)) = batches.next().transpose()?
             {
-                let sheet =
-                    spare.take().map_or_else(|| Sheet::new(width as usize).map(Arc::new), Ok)?;
+                // A narrow one for a narrow batch, since huge pages make unused columns cost too.
+                let fitting =
+                    spare.take().filter(|sheet: &Arc<Sheet>| sheet.width() >= batch.count);
+                let sheet = fitting.map_or_else(|| Sheet::new(batch.count).map(Arc::new), Ok)?;
                 ordered.push_back((hashers.order(batch, Some(sheet.clone())), sheet, purpose));
             }
             let Some((order, sheet, purpose)) = ordered.pop_front() else { return Ok(()) };

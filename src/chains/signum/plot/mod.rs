@@ -17,6 +17,7 @@ pub use self::file::{PlotFile, Scratch, disk_of};
 pub use self::layout::{LARGEST_SPAN, Layout};
 pub use self::meter::Meter;
 pub use self::mill::{Budget, Mill};
+pub use self::unfinished::Purpose;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Plot {

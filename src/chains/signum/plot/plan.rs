@@ -1,6 +1,6 @@
-//! Decides which files `plot create` writes. It changes nothing on disk.
+//! Decides which files `plot create` writes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::catalog::{Catalog, Entry, State, overlaps};
 use super::layout::pieces;
 use super::mill::ALIGNED_NONCES;
-use super::{Layout, Plot, disk_of, unfinished};
+use super::{Layout, Plot, Purpose, disk_of, unfinished};
 use crate::chains::signum::{NONCE_BYTES, Poc};
 
 const MOST_FILES: u64 = 100_000;
@@ -54,6 +54,8 @@ pub struct Plan {
     pub finished: Vec<Plot>,
     pub notes: Vec<String>,
     pub warnings: Vec<String>,
+    /// While this file exists, the empty unfinished files may be only part of a plan.
+    beginning: Option<PathBuf>,
 }
 
 impl Plan {
@@ -64,8 +66,30 @@ impl Plan {
         seen.retain(|entry| entry.plot.layout.account == wishes.account);
         let mut plan = Self { warnings: listing.warnings, ..Self::default() };
 
+        plan.beginning =
+            folders.first().map(|folder| folder.join(format!("{}.planning", wishes.account)));
+        if plan.beginning.as_ref().is_some_and(|path| path.exists()) {
+            seen.retain(|entry| {
+                !unfinished::data_path(&entry.plot).metadata().is_ok_and(|file| file.len() == 0)
+            });
+        }
+        let finished: HashSet<_> = seen
+            .iter()
+            .filter(|entry| entry.state == State::Finished)
+            .map(|entry| entry.plot.path.clone())
+            .collect();
+        for left_over in seen.extract_if(.., |entry| {
+            entry.state != State::Finished && finished.contains(&entry.plot.path)
+        }) {
+            let path = unfinished::data_path(&left_over.plot);
+            plan.warnings.push(format!(
+                "{} is beside its finished plot, and can be removed",
+                path.display()
+            ));
+        }
+
         let is_resumable = |entry: &&Entry| {
-            matches!(entry.state, State::Unfinished(mark) if !mark.is_conversion)
+            matches!(entry.state, State::Unfinished(mark) if mark.purpose == Purpose::Create)
                 && folders.iter().any(|folder| folder == entry.plot.folder())
         };
         let is_exact = wishes.start.is_some() && wishes.nonces.is_some();
@@ -85,7 +109,7 @@ impl Plan {
             match states.get(&plot.path).map(|entry| (&entry.state, entry.fault())) {
                 Some((State::Finished, _)) => plan.finished.push(plot),
                 Some((State::WrongSize(_), Some(fault))) => {
-                    bail!("{fault}; use `plot repair`, or remove it")
+                    bail!("{fault}; remove it, or if it is too short use `plot repair`")
                 }
                 _ => to_write.push(plot),
             }
@@ -103,6 +127,19 @@ impl Plan {
         plan.disks = folders.iter().map(|folder| (folder.clone(), own(folder))).collect();
         plan.disks.retain(|(_, plots)| !plots.is_empty());
         Ok(plan)
+    }
+
+    /// Leaves an empty unfinished file for each plot, so that the disks remember the whole plan.
+    /// One that cannot be made fails later, when its disk comes to it.
+    pub fn record(&self) {
+        let Some(beginning) = &self.beginning else { return };
+        let _ = std::fs::File::create(beginning);
+        self.disks
+            .iter()
+            .flat_map(|(_, plots)| plots)
+            .for_each(|plot| drop(unfinished::reserve(plot)));
+        self.disks.iter().for_each(|(folder, _)| unfinished::sync_folder(folder));
+        let _ = std::fs::remove_file(beginning);
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
 use super::mill::ALIGNED_NONCES;
@@ -15,7 +15,7 @@ use crate::chains::signum::nonces::Sheet;
 use crate::chains::signum::{SCOOPS, plain};
 
 pub const DATA_ENDING: &str = "unfinished";
-const MARK_ENDING: &str = "progress";
+pub const MARK_ENDING: &str = "progress";
 const MAGIC: [u8; 8] = *b"orecart1";
 /// Ends a file that signum-plotter or Engraver has not finished.
 const FOREIGN_MAGIC: [u8; 4] = [0xaf, 0xfe, 0xaf, 0xfe];
@@ -32,13 +32,22 @@ pub fn mark_path(plot: &Plot) -> PathBuf {
 pub struct Mark {
     /// The nonces, from the first, that are in every row.
     pub done: u64,
-    pub is_conversion: bool,
+    pub purpose: Purpose,
+}
+
+/// The command that is writing a file, and so resumes it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Purpose {
+    #[default]
+    Create,
+    Convert,
+    Repair,
 }
 
 impl Mark {
     fn encode(self, plot: &Plot) -> Vec<u8> {
         let mut bytes =
-            [MAGIC, self.done.to_le_bytes(), u64::from(self.is_conversion).to_le_bytes()].concat();
+            [MAGIC, self.done.to_le_bytes(), (self.purpose as u64).to_le_bytes()].concat();
         let checksum =
             Sha256::new_with_prefix(plot.layout.to_string()).chain_update(&bytes).finalize();
         bytes.extend(&checksum[..8]);
@@ -49,8 +58,10 @@ impl Mark {
     pub fn load(plot: &Plot) -> Option<Self> {
         let mut fields = [[0; 8]; 4];
         File::open(mark_path(plot)).ok()?.read_exact(fields.as_flattened_mut()).ok()?;
-        let [_, done, is_conversion, _] = fields.map(u64::from_le_bytes);
-        let mark = Self { done, is_conversion: is_conversion == 1 };
+        let [_, done, purpose, _] = fields.map(u64::from_le_bytes);
+        let purpose =
+            *[Purpose::Create, Purpose::Convert, Purpose::Repair].get(purpose as usize)?;
+        let mark = Self { done, purpose };
         (mark.encode(plot) == fields.as_flattened() && done <= plot.layout.count).then_some(mark)
     }
 
@@ -78,12 +89,33 @@ pub fn sync_folder(folder: &Path) {
     let _ = File::open(folder).and_then(|folder| folder.sync_all());
 }
 
-/// Leaves an empty unfinished file, so that the disk remembers the whole plan.
 pub fn reserve(plot: &Plot) -> io::Result<()> {
     if !plot.path.exists() {
         File::options().append(true).create(true).open(data_path(plot))?;
     }
     Ok(())
+}
+
+/// Fails if renaming or rewriting this file would leave another name for it, which would then lie.
+pub fn expect_one_name(path: &Path) -> Result<()> {
+    let metadata = path.symlink_metadata()?;
+    ensure!(!metadata.is_symlink(), "it is a symbolic link; name the file itself");
+    #[cfg(unix)]
+    ensure!(
+        std::os::unix::fs::MetadataExt::nlink(&metadata) == 1,
+        "it has another hard link; remove that first"
+    );
+    Ok(())
+}
+
+/// Makes a file, which the caller has locked, the space in which `plot` is written from its start.
+pub fn write_over(file: &Path, plot: &Plot, purpose: Purpose) -> Result<()> {
+    expect_one_name(file)?;
+    let data_path = data_path(plot);
+    let _earlier = data_path.exists().then(|| PlotFile::lock(&data_path)).transpose()?;
+    Mark { done: 0, purpose }.store(plot)?;
+    sync_folder(plot.folder());
+    Ok(fs::rename(file, data_path)?)
 }
 
 pub struct Unfinished {
@@ -94,14 +126,15 @@ pub struct Unfinished {
 
 impl Unfinished {
     /// Begins, resumes, or takes over from another plotter.
-    pub fn open(plot: &Plot, is_conversion: bool, scratch: &mut Scratch) -> Result<Self> {
+    pub fn open(plot: &Plot, purpose: Purpose, scratch: &mut Scratch) -> Result<Self> {
         let data_path = data_path(plot);
         let (file, done) = if plot.path.exists() {
             let file = PlotFile::lock(&plot.path)?;
             let is_whole_size = file.plain.metadata()?.len() == plot.layout.bytes();
             let done = if is_whole_size { foreign_progress(plot)? } else { None };
             let done = done.context("it exists already")? / ALIGNED_NONCES * ALIGNED_NONCES;
-            Mark { done, is_conversion }.store(plot)?;
+            expect_one_name(&plot.path)?;
+            Mark { done, purpose }.store(plot)?;
             fs::rename(&plot.path, &data_path)?;
             (file, done)
         } else {
@@ -119,7 +152,7 @@ impl Unfinished {
                 Mark::load(plot).filter(|_| size == plot.layout.bytes()).unwrap_or_default().done,
             )
         };
-        let mut unfinished = Self { plot: plot.clone(), file, mark: Mark { done, is_conversion } };
+        let mut unfinished = Self { plot: plot.clone(), file, mark: Mark { done, purpose } };
         // Other plotters do not sync, and a mark can outlive the file that it was for.
         while unfinished.mark.done > 0
             && !unfinished.has_nonce(unfinished.mark.done - 1, scratch)?
@@ -189,7 +222,7 @@ mod tests {
             hex::decode("6f7265636172743140000000000000000000000000000000c08b162f7b5eba56")
                 .unwrap();
         fs::write(mark_path(&plot), &stored).unwrap();
-        assert_eq!(Mark::load(&plot), Some(Mark { done: 64, is_conversion: false }));
+        assert_eq!(Mark::load(&plot), Some(Mark { done: 64, purpose: Purpose::Create }));
         for place in 0..stored.len() {
             let mut damaged = stored.clone();
             damaged[place] ^= 1;

@@ -1,0 +1,62 @@
+//! What a chain that builds its blocks as Bitcoin does brings of its own.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+
+use super::getwork::Getwork;
+use crate::chains::bitcoin::job::Job;
+use crate::chains::bitcoin::network::Coin;
+use crate::chains::bitcoin::{Bitcoin, Coinbase, Header, Headers, ProofOfWork, difficulty_one};
+use crate::chains::solo::Protocol;
+use crate::engine;
+use crate::net::Rpc;
+
+pub trait Chain: Clone + 'static {
+    type Job: engine::Job;
+    type Getwork: Protocol<Job = Self::Job>;
+
+    const NAME: &str;
+    const COIN: Coin;
+
+    /// The job for a template, and its difficulty.
+    fn job(header: Header, coinbase: Coinbase) -> Result<(Self::Job, f64)>;
+
+    fn headers(job: &Self::Job) -> &Headers;
+
+    /// What follows a header's 80 bytes, given a winner's witness or none.
+    fn header_tail(_witness: &[u8]) -> Vec<u8> {
+        Vec::new()
+    }
+
+    /// What a coinbase of this size may pay.
+    fn reward(offered: u64, _header: &Header, _coinbase_bytes: usize) -> u64 {
+        offered
+    }
+
+    /// For a server without templates, if the chain can be mined that way.
+    fn getwork(rpc: Rc<Rpc>) -> Option<Self::Getwork>;
+}
+
+impl<P: ProofOfWork> Chain for Bitcoin<P> {
+    type Job = Job;
+    type Getwork = Getwork<P>;
+
+    const NAME: &str = P::NAME;
+    const COIN: Coin = P::COIN;
+
+    fn job(header: Header, coinbase: Coinbase) -> Result<(Job, f64)> {
+        let target = header.target()?;
+        let mut job = Job::new::<P>(header, target);
+        job.headers.rolling.coinbase = Some(coinbase);
+        Ok((job, difficulty_one(0).difficulty_of(target)))
+    }
+
+    fn headers(job: &Job) -> &Headers {
+        &job.headers
+    }
+
+    fn getwork(rpc: Rc<Rpc>) -> Option<Getwork<P>> {
+        Some(Getwork::new(rpc))
+    }
+}

@@ -1,0 +1,178 @@
+//! The search on OpenCL. Two launches in flight let one's sieve, which is bound by local memory,
+//! run beside the other's Fermat tests, which are bound by multiplications.
+
+mod slot;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+
+use self::slot::{Kernels, Sizes, Slot};
+use super::Primecoin;
+use super::job::Job;
+use super::odds::HeaderCosts;
+use super::plan::{Candidate, Plan, Tuning};
+use super::search::{Limits, Outcome, Search, Stages};
+use crate::chains::bitcoin::{Header, sha256};
+use crate::engine::Searcher;
+use crate::opencl::{self, Compiler, GROUP_SIZE, Knob, Running, SourceFile, Variant};
+
+const FILES: [SourceFile; 5] = [
+    sha256::SOURCE,
+    SourceFile { name: "header.cl", text: include_str!("header.cl") },
+    SourceFile { name: "lists.cl", text: include_str!("lists.cl") },
+    SourceFile { name: "sieve.cl", text: include_str!("sieve.cl") },
+    SourceFile { name: "fermat.cl", text: include_str!("fermat.cl") },
+];
+const LARGE_TEAM: &str = "LARGE_TEAM";
+const SMALL_TEAM: &str = "SMALL_TEAM";
+const SIEVE_DEPTH: &str = "SIEVE_DEPTH";
+const EXTRA_LAYERS: &str = "EXTRA_LAYERS";
+/// For each compute unit: the windows that are sieved at a time, and the groups that test.
+const WINDOWS_PER_UNIT: &str = "WINDOWS_PER_UNIT";
+const TESTERS_PER_UNIT: &str = "TESTERS_PER_UNIT";
+const DEPTH: usize = 2;
+
+impl opencl::Design for Primecoin {
+    type Job = Job;
+
+    fn files(&self) -> &[SourceFile] {
+        &FILES
+    }
+
+    fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
+        let knob = |name, on_gpu: &[u32], on_cpu| Knob {
+            name,
+            values: if device.is_gpu { on_gpu.into() } else { vec![on_cpu] },
+        };
+        vec![
+            knob(GROUP_SIZE, &[256, 512], 8),
+            knob(LARGE_TEAM, &[32], 1),
+            knob(SMALL_TEAM, &[4, 8], 1),
+            knob(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),
+            knob(EXTRA_LAYERS, &[12, 10, 14], 10),
+            knob(WINDOWS_PER_UNIT, &[2, 1], 1),
+            knob(TESTERS_PER_UNIT, &[1, 2, 4], 4),
+        ]
+    }
+
+    fn searcher(&self, compiler: &Compiler, variant: &Variant) -> Result<Box<dyn Searcher<Job>>> {
+        Ok(Box::new(Search::new(DeviceStages::new(compiler, variant)?)))
+    }
+}
+
+pub struct DeviceStages {
+    kernels: Kernels,
+    limits: Limits,
+    idle: Vec<Slot>,
+    /// Each with its last kernel, and the members that it tests.
+    busy: VecDeque<(Slot, Running, u32)>,
+}
+
+impl DeviceStages {
+    pub fn new(compiler: &Compiler, variant: &Variant) -> Result<Self> {
+        let (device, group_size, team) =
+            (&compiler.device, variant.get(GROUP_SIZE), variant.get(LARGE_TEAM));
+        ensure!(
+            group_size.is_multiple_of(team),
+            "Primecoin needs a work-group size that is a multiple of {team}"
+        );
+        let units = device.compute_units as usize;
+        let sizes = Sizes {
+            group: group_size.into(),
+            teams: [team, variant.get(SMALL_TEAM)],
+            windows_at_once: units * variant.get(WINDOWS_PER_UNIT) as usize,
+            most_windows: 128 * units,
+            room: (units << 14).max(1 << 16),
+            testers: (units as u64) * u64::from(variant.get(TESTERS_PER_UNIT) * group_size),
+        };
+        let needed = DEPTH as u64 * sizes.bytes();
+        ensure!(
+            needed <= device.memory_limit,
+            "Primecoin needs {} MiB on the device, and may use {}; see --gpu-mem",
+            needed >> 20,
+            device.memory_limit >> 20
+        );
+        let limits = Limits {
+            tuning: Tuning {
+                depth: variant.get(SIEVE_DEPTH),
+                extra_layers: variant.get(EXTRA_LAYERS),
+            },
+            depth: DEPTH,
+            // Some 25 ms. A longer launch finds a better header, and a new job waits for it.
+            fewest_windows: units * if device.is_gpu { 24 } else { 1 },
+            most_windows: sizes.most_windows,
+            most_candidates: sizes.room,
+            reported: if device.is_gpu { [6, 5] } else { [4, 4] },
+        };
+        Ok(Self {
+            kernels: Kernels::new(&compiler.build(variant)?)?,
+            limits,
+            idle: (0..DEPTH)
+                .map(|_| Slot::new(&compiler.allocator(), sizes))
+                .collect::<Result<_>>()?,
+            busy: VecDeque::new(),
+        })
+    }
+
+    fn idle_slot(&mut self) -> Result<(&mut Slot, &Kernels)> {
+        Ok((self.idle.last_mut().context("too many launches are in flight")?, &self.kernels))
+    }
+}
+
+impl Stages for DeviceStages {
+    const FERMAT_WIDTHS: &[(u32, &str)] =
+        &[(320, "fermat_320_bits_per_second"), (352, "fermat_352_bits_per_second")];
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn best_nonce(
+        &mut self,
+        header: &Header,
+        nonces: Range<u64>,
+        costs: &HeaderCosts,
+    ) -> Result<Option<u32>> {
+        let (slot, kernels) = self.idle_slot()?;
+        slot.best_nonce(kernels, header, nonces, costs)
+    }
+
+    fn start(&mut self, plan: &Plan, members: u32) -> Result<()> {
+        let (slot, kernels) = self.idle_slot()?;
+        slot.sieve(kernels, plan)?;
+        let running = slot.test(kernels, plan, members, 1)?;
+        self.busy.extend(self.idle.pop().map(|slot| (slot, running, members)));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<Outcome> {
+        let (slot, running, members) = self.busy.pop_front().context("no launch is in flight")?;
+        running.wait()?;
+        self.idle.push_mut(slot).outcome(members)
+    }
+
+    fn candidates(&mut self, plan: &Plan) -> Result<Vec<Candidate>> {
+        let (slot, kernels) = self.idle_slot()?;
+        slot.sieve(kernels, plan)?;
+        slot.read_stage(0, usize::MAX)
+    }
+
+    fn test(
+        &mut self,
+        plan: &Plan,
+        candidates: &[Candidate],
+        members: u32,
+        repeats: u32,
+    ) -> Result<Outcome> {
+        // With no sieve beside them, the tests can have the whole device.
+        const WHOLE_DEVICE: u64 = 8;
+        let (slot, kernels) = self.idle_slot()?;
+        slot.write_candidates(candidates)?;
+        for _ in 0..repeats {
+            slot.test(kernels, plan, members, WHOLE_DEVICE)?;
+        }
+        slot.outcome(members)
+    }
+}

@@ -1,0 +1,270 @@
+//! One launch's queue and buffers, and the kernels that it runs on them.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+use crate::chains::bitcoin::{Header, sha256};
+use crate::chains::primecoin::odds::HeaderCosts;
+use crate::chains::primecoin::plan::{Candidate, MOST_LAYERS, PRIMES, Plan, Sieve, WINDOW};
+use crate::chains::primecoin::search::{MOST_CHAINS, Outcome};
+use crate::opencl::{Allocator, Buffer, Kernel, Program, Queue, Running};
+
+const WORDS: usize = WINDOW as usize / 32;
+const BITMAPS: usize = 2 * MOST_LAYERS as usize;
+/// Two for each stage: the narrow numbers and the wide.
+type Counts = [[u32; 2]; 8];
+const NARROW_BITS: u32 = 320;
+const MARKS_PER_MEMBER: u32 = 16;
+/// As in sieve.cl.
+const FEW_MARKS: u32 = 2;
+
+pub struct Kernels {
+    pick_header: Kernel,
+    find_roots: Kernel,
+    find_offsets: Kernel,
+    mark_layers: Kernel,
+    gather_candidates: Kernel,
+    test_members: Kernel,
+}
+
+impl Kernels {
+    pub fn new(program: &Program) -> Result<Self> {
+        Ok(Self {
+            pick_header: program.kernel("pick_header")?,
+            find_roots: program.kernel("find_roots")?,
+            find_offsets: program.kernel("find_offsets")?,
+            mark_layers: program.kernel("mark_layers")?,
+            gather_candidates: program.kernel("gather_candidates")?,
+            test_members: program.kernel("test_members")?,
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Sizes {
+    pub group: u64,
+    /// The work-items that share one of the smallest primes, and one of the next.
+    pub teams: [u32; 2],
+    pub windows_at_once: usize,
+    pub most_windows: usize,
+    /// The candidates that a list holds.
+    pub room: usize,
+    /// The work-items that test.
+    pub testers: u64,
+}
+
+impl Sizes {
+    pub fn bytes(self) -> u64 {
+        let per_window = 4 * (BITMAPS * WORDS + PRIMES.len());
+        (self.windows_at_once * per_window
+            + PRIMES.len() * (8 * BITMAPS + 20)
+            + 4 * self.room * size_of::<Candidate>()) as u64
+    }
+
+    /// A team needs many marks for each member to be worth its start. Then come the primes that
+    /// need a loop, and the rest.
+    fn tiers(self, sieve: Sieve) -> [u32; 4] {
+        let [large, small] = self.teams.map(|team| sieve.width / team / MARKS_PER_MEMBER);
+        let below = |limit: u32| sieve.primes().partition_point(|&prime| prime < limit) as u32;
+        [large, small, sieve.width / FEW_MARKS, u32::MAX].map(below)
+    }
+}
+
+pub struct Slot {
+    sizes: Sizes,
+    queue: Queue,
+    best_header: Buffer<u32>,
+    primes: Buffer<u32>,
+    roots: Buffer<[u32; 2]>,
+    movers: Buffer<[u32; 4]>,
+    starts: Buffer<u64>,
+    offsets: Buffer<u32>,
+    bitmaps: Buffer<u32>,
+    /// Those of the even stages, and of the odd.
+    lists: [Buffer<Candidate>; 2],
+    counts: Buffer<Counts>,
+}
+
+fn words(plan: &Plan) -> [u64; 4] {
+    plan.hash.into_limbs()
+}
+
+impl Slot {
+    pub fn new(allocator: &Allocator, sizes: Sizes) -> Result<Self> {
+        let (queue, mut primes) = (Queue::new(allocator)?, allocator.buffer(PRIMES.len())?);
+        queue.write(&mut primes, &PRIMES)?;
+        let read_ahead = 2 * sizes.group as usize;
+        Ok(Self {
+            sizes,
+            queue,
+            primes,
+            best_header: allocator.buffer(1)?,
+            roots: allocator.buffer(BITMAPS * PRIMES.len() + read_ahead)?,
+            movers: allocator.buffer(PRIMES.len())?,
+            starts: allocator.buffer(sizes.most_windows)?,
+            offsets: allocator.buffer(sizes.windows_at_once * PRIMES.len() + read_ahead)?,
+            bitmaps: allocator.buffer(sizes.windows_at_once * BITMAPS * WORDS)?,
+            lists: [allocator.buffer(2 * sizes.room)?, allocator.buffer(2 * sizes.room)?],
+            counts: allocator.buffer(1)?,
+        })
+    }
+
+    pub fn best_nonce(
+        &mut self,
+        kernels: &Kernels,
+        header: &Header,
+        nonces: Range<u64>,
+        costs: &HeaderCosts,
+    ) -> Result<Option<u32>> {
+        let (midstate, tail) = sha256::midstate(header.bytes());
+        let head: [u32; 11] =
+            std::array::from_fn(|i| if i < 8 { midstate[i] } else { tail[i - 8] });
+        let (first, count, mut best) =
+            (nonces.start as u32, (nonces.end - nonces.start) as u32, [u32::MAX]);
+        self.queue.write(&mut self.best_header, &best)?;
+        self.queue
+            .run(
+                &kernels.pick_header,
+                &[&head, costs, &first, &count, &1_u32, &self.best_header],
+                count.into(),
+            )?
+            .wait()?;
+        self.queue.read(&self.best_header, 0, &mut best)?;
+        Ok((best != [u32::MAX]).then(|| first.wrapping_add(best[0] % (1 << 24))))
+    }
+
+    /// Fills stage 0.
+    pub fn sieve(&mut self, kernels: &Kernels, plan: &Plan) -> Result<()> {
+        self.queue.write(&mut self.counts, &[Counts::default()])?;
+        self.queue.write(&mut self.starts, &plan.starts)?;
+        let Self {
+            sizes,
+            queue,
+            primes,
+            roots,
+            movers,
+            starts,
+            offsets,
+            bitmaps,
+            lists,
+            counts,
+            ..
+        } = &*self;
+        let (Sieve { length, layers, width, .. }, Plan { first_shift, step, .. }) =
+            (&plan.sieve, plan);
+        let (tiers, room) = (sizes.tiers(plan.sieve), sizes.room as u32);
+        let prime_count = tiers[3];
+        queue.run(
+            &kernels.find_roots,
+            &[&words(plan), first_shift, step, layers, &prime_count, primes, roots, movers],
+            prime_count.into(),
+        )?;
+        for (first, some) in
+            (0_u32..).step_by(sizes.windows_at_once).zip(plan.starts.chunks(sizes.windows_at_once))
+        {
+            let windows = some.len() as u32;
+            let each = |items: u64| u64::from(windows) * items;
+            queue.run(
+                &kernels.find_offsets,
+                &[&first, &windows, &prime_count, starts, movers, offsets],
+                each(prime_count.into()),
+            )?;
+            queue.run(
+                &kernels.mark_layers,
+                &[layers, width, &tiers, roots, offsets, bitmaps],
+                each(u64::from(2 * layers) * sizes.group),
+            )?;
+            queue.run(
+                &kernels.gather_candidates,
+                &[
+                    &first,
+                    &windows,
+                    length,
+                    layers,
+                    width,
+                    first_shift,
+                    step,
+                    &room,
+                    starts,
+                    bitmaps,
+                    &lists[0],
+                    counts,
+                ],
+                each(WORDS as u64),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// Takes stage 0 through `members` stages, with `breadth` times the usual testers.
+    pub fn test(
+        &self,
+        kernels: &Kernels,
+        plan: &Plan,
+        members: u32,
+        breadth: u64,
+    ) -> Result<Running> {
+        let stage = |member: u32| {
+            let [from, to] = [member, member + 1].map(|stage| &self.lists[stage as usize % 2]);
+            let room = self.sizes.room as u32;
+            self.queue.run(
+                &kernels.test_members,
+                &[&words(plan), &member, &room, from, to, &self.counts],
+                breadth * self.sizes.testers,
+            )
+        };
+        (0..members)
+            .map(stage)
+            .collect::<Result<Vec<_>>>()?
+            .pop()
+            .context("there is nothing to test")
+    }
+
+    fn counts(&self) -> Result<Counts> {
+        let mut counts = [Counts::default()];
+        self.queue.read(&self.counts, 0, &mut counts)?;
+        Ok(counts[0].map(|pair| pair.map(|count| count.min(self.sizes.room as u32))))
+    }
+
+    pub fn read_stage(&self, stage: usize, most: usize) -> Result<Vec<Candidate>> {
+        let mut all = Vec::new();
+        for (first, count) in [0, self.sizes.room].into_iter().zip(self.counts()?[stage]) {
+            let mut list = bytemuck::zeroed_vec((count as usize).min(most - all.len()));
+            if !list.is_empty() {
+                self.queue.read(&self.lists[stage % 2], first, &mut list)?;
+            }
+            all.extend(list);
+        }
+        Ok(all)
+    }
+
+    pub fn outcome(&self, members: u32) -> Result<Outcome> {
+        let reached = self
+            .counts()?
+            .into_iter()
+            .take(members as usize + 1)
+            .map(|[narrow, wide]| u64::from(narrow + wide));
+        Ok(Outcome {
+            reached: reached.collect(),
+            chains: self.read_stage(members as usize, MOST_CHAINS)?,
+        })
+    }
+
+    /// Fills stage 0 as a sieve would.
+    pub fn write_candidates(&mut self, candidates: &[Candidate]) -> Result<()> {
+        let is_narrow = |candidate: &&Candidate| {
+            256 + 64 - candidate.multiplier.leading_zeros() + candidate.shift <= NARROW_BITS
+        };
+        let (narrow, wide): (Vec<Candidate>, Vec<_>) = candidates.iter().partition(is_narrow);
+        let mut counts = Counts::default();
+        counts[0] = [narrow.len() as u32, wide.len() as u32];
+        self.queue.write(&mut self.counts, &[counts])?;
+        for (first, list) in
+            [(0, narrow), (self.sizes.room, wide)].iter().filter(|(_, list)| !list.is_empty())
+        {
+            self.queue.write_at(&mut self.lists[0], *first, list)?;
+        }
+        Ok(())
+    }
+}

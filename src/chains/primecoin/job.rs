@@ -1,0 +1,100 @@
+//! Headers, and the length of chain that one of their hashes must lead to.
+
+use anyhow::Result;
+use num_bigint::BigUint;
+
+use super::block::{self, TESTNET_MINIMUM};
+use super::chain::{self, Kind, Length, Lengths};
+use crate::chains::bitcoin::{Header, Headers};
+use crate::engine::{self, Bar, Caption, Index, Score, Space};
+
+/// From this fraction on, it pays to sieve for one more prime.
+const ROUNDING_UP: f64 = 0.994;
+/// A longer target is sieved as this, so that every number fits the Fermat tests.
+const LONGEST_SIEVED: u32 = 14;
+/// The chance that the member after a sieved chain is prime too.
+const NEXT_IS_PRIME: f64 = 0.03;
+
+/// An index is a header. A searcher sieves the best one of each lease, for as long as the lease is.
+pub struct Job {
+    pub headers: Headers,
+    pub target: Length,
+    /// Asks for more chains to check, and for the rate of Fermat tests.
+    pub is_benchmark: bool,
+}
+
+/// The first `primes` members of this kind, from the header's hash times `multiplier`, are said to pass.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Claim {
+    pub index: Index,
+    pub multiplier: u128,
+    pub kind: Kind,
+    pub primes: u32,
+}
+
+impl Job {
+    pub fn new(header: Header, minimum: u32) -> Result<Self> {
+        let target = Length(header.bits());
+        target.check_as_target(minimum)?;
+        Ok(Self { headers: Headers::new(header), target, is_benchmark: false })
+    }
+
+    pub fn sieved_length(&self) -> u32 {
+        ((self.target.to_f64() + 1.0 - ROUNDING_UP) as u32).min(LONGEST_SIEVED)
+    }
+
+    /// The share of the chains of the sieved length that meet the target.
+    pub fn blocks_per_chain(&self) -> f64 {
+        let beyond = (self.target.to_f64() - f64::from(self.sieved_length())).max(0.0);
+        NEXT_IS_PRIME.powf(beyond.trunc()) * (1.0 - beyond.fract() * (1.0 - NEXT_IS_PRIME))
+    }
+}
+
+impl engine::Job for Job {
+    type Proof = Claim;
+
+    fn space(&self) -> Space {
+        self.headers.space()
+    }
+
+    fn index_of(claim: &Claim) -> Index {
+        claim.index
+    }
+
+    /// Each searcher picks the length that it reports, and says how many to expect.
+    fn bar(&self, _odds: f64) -> Bar {
+        Bar { threshold: 0, odds: 0.0 }
+    }
+
+    fn check(&self, claim: &Claim, _bar: Bar) -> Result<Score, String> {
+        let header = self.headers.header_at(claim.index);
+        let (hash, mut multiplier) = (chain::header_hash(&header), BigUint::from(claim.multiplier));
+        if !hash.bit(255) || claim.multiplier == 0 {
+            return Err("a reported chain's origin is too small".into());
+        }
+        let lengths = Lengths::of(&(&hash * &multiplier));
+        let primes = lengths.0[claim.kind as usize].whole();
+        if primes < claim.primes {
+            return Err(format!("a reported chain has {primes} primes, not {}", claim.primes));
+        }
+        // A sieve of many layers also finds a chain from its second member.
+        let mut chain = lengths.longest();
+        while let Some(longer) = chain::from_earlier_start(&hash, &multiplier, chain) {
+            (chain, multiplier) = (longer.longest(), multiplier >> 1);
+        }
+        let multiplier = multiplier.into();
+        let wins = chain.length >= self.target
+            && chain::judge(&header, &multiplier, TESTNET_MINIMUM).1.is_ok();
+        let witness = block::multiplier_bytes(&multiplier);
+        let name = block::block_name(&header, &witness);
+        Ok(Score {
+            wins,
+            difficulty: chain.length.to_f64(),
+            hash: name,
+            block: wins.then(|| hex::encode(name)),
+            witness,
+            caption: Caption::new(chain.to_string(), [("chain", chain.to_string().into())]),
+            length: Some(primes),
+        })
+    }
+}

@@ -1,0 +1,181 @@
+//! What one launch sieves.
+//!
+//! An origin is the header's hash times an odd multiplier times 2^shift. Layer j of the sieve marks
+//! the multipliers for which hash * multiplier * 2^j, less one or plus one, has a small factor, and
+//! a chain needs a run of layers without a mark. So each layer serves the chains of many shifts.
+//!
+//! A window is a progression of multipliers. Its step is the product of the smallest primes, the
+//! wheel, and its start is one that none of those marks in any layer, so they need no sieving.
+//! Primes that divide the hash drop out of the wheel, which makes every number shorter and so
+//! likelier to be prime. That is why headers are searched for such hashes.
+
+use std::sync::LazyLock;
+
+use bytemuck::{Pod, Zeroable};
+use ruint::aliases::U256;
+
+use super::chain::Kind;
+use crate::chains::bitcoin::Header;
+use crate::chains::bitcoin::merkle::sha256d;
+
+/// As in sieve.cl.
+pub const WINDOW: u32 = 1 << 18;
+pub const MOST_LAYERS: u32 = 24;
+pub const DEEPEST: u32 = 1 << 20;
+/// With the most layers, every member then has at most 341 bits.
+pub const MULTIPLIER_BITS: u32 = 60;
+const NARROWEST_WINDOW: u32 = WINDOW / 32;
+pub const WHEEL: [u32; 15] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53];
+
+/// The odd ones below [`DEEPEST`].
+pub static PRIMES: LazyLock<Vec<u32>> = LazyLock::new(|| {
+    let mut is_prime = vec![true; DEEPEST as usize];
+    for factor in (3..=DEEPEST.isqrt() as usize).step_by(2) {
+        (factor * factor..is_prime.len())
+            .step_by(factor)
+            .for_each(|multiple| is_prime[multiple] = false);
+    }
+    (3..DEEPEST).step_by(2).filter(|&number| is_prime[number as usize]).collect()
+});
+
+/// A device's choices, for chains of 10.
+#[derive(Clone, Copy)]
+pub struct Tuning {
+    pub depth: u32,
+    /// Beyond the chain's length.
+    pub extra_layers: u32,
+}
+
+/// The sieve for one length of chain.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sieve {
+    pub length: u32,
+    pub layers: u32,
+    /// The multipliers in a window: a power of two.
+    pub width: u32,
+    /// Primes below this are sieved by.
+    pub depth: u32,
+}
+
+impl Sieve {
+    /// Short chains leave so many candidates that their sieve is small and deep.
+    pub fn new(length: u32, tuning: Tuning) -> Self {
+        let width = (NARROWEST_WINDOW << (2 * (length - 2)).min(5)).min(WINDOW);
+        let depth =
+            (u64::from(tuning.depth) << 10 >> length).min(DEEPEST.min(4 * width).into()) as u32;
+        let layers = (length + tuning.extra_layers.min(2 * (length - 2))).min(MOST_LAYERS);
+        Self { length, layers, width, depth }
+    }
+
+    pub fn primes(self) -> &'static [u32] {
+        &PRIMES[..PRIMES.partition_point(|&prime| prime < self.depth)]
+    }
+
+    /// Each kind, with each first layer that leaves room for its chain.
+    pub fn rows(self) -> impl Iterator<Item = (Kind, u32)> {
+        Kind::ALL.into_iter().flat_map(move |kind| {
+            (0..self.layers - member(kind, self.length - 1).0).map(move |layer| (kind, layer))
+        })
+    }
+
+    /// The residues modulo `prime` of the multipliers that it marks in no layer.
+    pub fn safe_residues(self, prime: u32, base: u32) -> impl Iterator<Item = u32> {
+        let is_safe = move |&residue: &u32| {
+            let doublings = std::iter::successors(Some(base * residue % prime), move |origin| {
+                Some(2 * origin % prime)
+            });
+            doublings.take(self.layers as usize).all(|origin| origin != 1 && origin != prime - 1)
+        };
+        (0..prime).filter(is_safe)
+    }
+}
+
+/// How many layers after its chain's first a member is, and whether it is one more than the origin
+/// there, rather than one less.
+pub fn member(kind: Kind, nth: u32) -> (u32, bool) {
+    match kind {
+        Kind::First => (nth, false),
+        Kind::Second => (nth, true),
+        Kind::BiTwin => (nth / 2, nth % 2 == 1),
+    }
+}
+
+/// As in sieve.cl. Its origin is the hash * `multiplier` * 2^`shift`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub struct Candidate {
+    pub multiplier: u64,
+    pub shift: u32,
+    pub kind: u32,
+}
+
+impl Candidate {
+    pub fn kind(self) -> Kind {
+        Kind::ALL[self.kind as usize % 3]
+    }
+}
+
+pub fn hash_of(header: &Header) -> U256 {
+    U256::from_le_bytes(sha256d(&[header.bytes()]))
+}
+
+pub fn remainder(hash: U256, prime: u32) -> u32 {
+    let words: [u32; 8] = bytemuck::must_cast(hash.into_limbs());
+    words.iter().rev().fold(0, |rest, &word| (rest << 32 | u64::from(word)) % u64::from(prime))
+        as u32
+}
+
+/// Modulo a prime that does not divide `number`.
+pub fn inverse(number: u32, prime: u32) -> u32 {
+    let (mut old, mut new) = ((prime, 0_i64), (number % prime, 1_i64));
+    while new.0 > 1 {
+        (old, new) = (new, (old.0 % new.0, old.1 - i64::from(old.0 / new.0) * new.1));
+    }
+    new.1.rem_euclid(prime.into()) as u32
+}
+
+pub struct Plan {
+    pub sieve: Sieve,
+    pub hash: U256,
+    /// The shift of layer 0. An origin must be even, so it is 1 for an odd hash.
+    pub first_shift: u32,
+    pub step: u64,
+    /// Each window's first multiplier.
+    pub starts: Vec<u64>,
+}
+
+impl Plan {
+    pub fn new(sieve: Sieve, hash: U256, windows: usize) -> Self {
+        let first_shift = u32::from(hash.bit(0));
+        // Multipliers are odd, or one would repeat the chains of its half.
+        let (mut step, mut starts) = (2_u64, vec![1]);
+        for prime in WHEEL {
+            let base = (remainder(hash, prime) << first_shift) % prime;
+            let residues: Vec<_> = sieve.safe_residues(prime, base).collect();
+            let turns = windows.div_ceil(starts.len() * residues.len()) as u128;
+            let end = u128::from(step) * u128::from(prime) * u128::from(sieve.width) * turns;
+            // A prime that the wheel has no room for is sieved like any other.
+            if base == 0 || end > 1 << MULTIPLIER_BITS {
+                continue;
+            }
+            let (modulus, step_inverse) =
+                (u64::from(prime), u64::from(inverse((step % u64::from(prime)) as u32, prime)));
+            let with_residue = |start: u64, residue: u32| {
+                start
+                    + step
+                        * ((u64::from(residue) + modulus - start % modulus) * step_inverse
+                            % modulus)
+            };
+            let all = starts.iter().flat_map(|&start| {
+                residues.iter().map(move |&residue| with_residue(start, residue))
+            });
+            (starts, step) = (all.take(windows).collect(), step * modulus);
+        }
+        // Once each safe start has had a window, their progressions go on.
+        let later = |window: usize| {
+            starts[window % starts.len()]
+                + (window / starts.len()) as u64 * step * u64::from(sieve.width)
+        };
+        Self { sieve, hash, first_shift, step, starts: (0..windows).map(later).collect() }
+    }
+}

@@ -1,0 +1,220 @@
+//! The search that CPUs and OpenCL devices share: pick a header, sieve it, test what is left.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::job::{Claim, Job};
+use super::odds::{HeaderCosts, Odds};
+use super::plan::{Candidate, Plan, Sieve, Tuning, WINDOW, hash_of};
+use super::trial;
+use crate::chains::bitcoin::Header;
+use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape, Worth};
+
+/// An index stands for this much sieving, in rows of full windows, whatever the tuning. It gives the
+/// search for a header about a sixteenth of the time.
+const ROWS_PER_INDEX: f64 = 1.0 / 80.0;
+/// header.cl has 24 bits for a nonce.
+const MOST_NONCES: u64 = 1 << 24;
+/// A launch with more has a winner among them.
+pub const MOST_CHAINS: usize = 128;
+const SECONDS_PER_DAY: f64 = 86_400.0;
+const FERMAT_BENCH_TIME: Duration = Duration::from_millis(300);
+
+pub const CANDIDATES: &str = "candidates";
+pub const PASSED_FOUR: &str = "four_primes";
+
+/// What came of a batch of candidates.
+pub struct Outcome {
+    /// How many passed no member at least, one at least, and so on up to the last that was tested.
+    pub reached: Vec<u64>,
+    /// Those that passed them all, or the first [`MOST_CHAINS`].
+    pub chains: Vec<Candidate>,
+}
+
+/// The three steps of the search, on one device.
+pub trait Stages {
+    /// The widths that the Fermat test's rate is given for, with the figures' names.
+    const FERMAT_WIDTHS: &[(u32, &str)];
+
+    fn limits(&self) -> Limits;
+
+    /// The nonce of the lowest cost, and of those the first.
+    fn best_nonce(
+        &mut self,
+        header: &Header,
+        nonces: Range<u64>,
+        costs: &HeaderCosts,
+    ) -> Result<Option<u32>>;
+
+    /// Starts to sieve, and to test the first `members` of each candidate.
+    fn start(&mut self, plan: &Plan, members: u32) -> Result<()>;
+
+    /// Waits for the oldest start.
+    fn finish(&mut self) -> Result<Outcome>;
+
+    /// The sieve by itself, for trials.
+    fn candidates(&mut self, plan: &Plan) -> Result<Vec<Candidate>>;
+
+    /// The tests by themselves, `repeats` times over.
+    fn test(
+        &mut self,
+        plan: &Plan,
+        candidates: &[Candidate],
+        members: u32,
+        repeats: u32,
+    ) -> Result<Outcome>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub tuning: Tuning,
+    /// Launches in flight.
+    pub depth: usize,
+    /// In a launch: what suits it at least, and what it has room for.
+    pub fewest_windows: usize,
+    pub most_windows: usize,
+    pub most_candidates: usize,
+    /// The shortest chain that it finds few enough of to have each checked: when mining, and in `bench`.
+    pub reported: [u32; 2],
+}
+
+/// A launch that had a header to sieve.
+struct Launch {
+    index: Index,
+    members: u32,
+    /// For a candidate.
+    chance_of_report: f64,
+    chance_of_chain: f64,
+    blocks_per_chain: f64,
+}
+
+pub struct Search<S> {
+    stages: S,
+    odds: Odds,
+    launches: VecDeque<Option<Launch>>,
+    worth: Worth,
+    has_measured: bool,
+}
+
+impl<S: Stages> Search<S> {
+    pub fn new(stages: S) -> Self {
+        let odds = Odds::new(Sieve::new(10, stages.limits().tuning));
+        Self {
+            stages,
+            odds,
+            launches: VecDeque::new(),
+            worth: Worth::default(),
+            has_measured: false,
+        }
+    }
+
+    fn indexes_per_window(&self) -> f64 {
+        self.odds.effective_rows() * f64::from(self.odds.sieve.width)
+            / f64::from(WINDOW)
+            / ROWS_PER_INDEX
+    }
+
+    fn start(&mut self, job: &Job, lease: Lease) -> Result<Option<Launch>> {
+        let (sieve, limits, indexes_per_window) =
+            (self.odds.sieve, self.stages.limits(), self.indexes_per_window());
+        let wanted = (lease.count as f64 / indexes_per_window).round() as usize;
+        let room = (limits.most_candidates as f64 / self.odds.most_candidates()) as usize;
+        let windows = wanted.min(room).clamp(1, limits.most_windows);
+        // Where there is room for less sieving, less hashing goes with it.
+        let hashes = if windows < wanted {
+            (windows as f64 * indexes_per_window) as u64
+        } else {
+            lease.count
+        };
+        let (header, first) = (job.headers.header_at(lease.start), u64::from(lease.start as u32));
+        let Some(nonce) = self.stages.best_nonce(
+            &header,
+            first..first + hashes,
+            &HeaderCosts::new(sieve, windows),
+        )?
+        else {
+            return Ok(None);
+        };
+        let plan = Plan::new(sieve, hash_of(&header.with_nonce(nonce)), windows);
+        let members = limits.reported[usize::from(job.is_benchmark)].min(sieve.length);
+        self.stages.start(&plan, members)?;
+        Ok(Some(Launch {
+            index: lease.start - Index::from(first) + Index::from(nonce),
+            members,
+            chance_of_report: self.odds.of_chain(&plan, members),
+            chance_of_chain: self.odds.of_chain(&plan, sieve.length),
+            blocks_per_chain: job.blocks_per_chain(),
+        }))
+    }
+}
+
+impl<S: Stages> Searcher<Job> for Search<S> {
+    fn shape(&self) -> Shape {
+        let (limits, usual) =
+            (self.stages.limits(), Odds::new(Sieve::new(10, self.stages.limits().tuning)));
+        let indexes =
+            |windows: usize| (windows as f64 * usual.effective_rows() / ROWS_PER_INDEX) as u64;
+        let windows = limits
+            .most_windows
+            .min((limits.most_candidates as f64 / usual.most_candidates()) as usize);
+        let largest = indexes(windows).min(MOST_NONCES);
+        Shape { depth: limits.depth, granule: indexes(limits.fewest_windows).min(largest), largest }
+    }
+
+    fn self_test(&mut self) -> Option<Result<()>> {
+        Some(trial::self_test(&mut self.stages))
+    }
+
+    fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
+        let sieve = Sieve::new(job.sieved_length(), self.stages.limits().tuning);
+        if sieve != self.odds.sieve {
+            self.odds = Odds::new(sieve);
+        }
+        if job.is_benchmark && !std::mem::replace(&mut self.has_measured, true) {
+            for &(bits, name) in S::FERMAT_WIDTHS {
+                preparation
+                    .figure(name, trial::fermat_rate(&mut self.stages, bits, FERMAT_BENCH_TIME)?);
+            }
+        }
+        Ok(())
+    }
+
+    fn launch(&mut self, job: &Job, lease: Lease, _bar: Bar) -> Result<()> {
+        let launch = self.start(job, lease)?;
+        self.launches.push_back(launch);
+        Ok(())
+    }
+
+    fn collect(&mut self) -> Result<Harvest<Claim>> {
+        self.worth = Worth::default();
+        let Some(launch) = self.launches.pop_front().context("no launch is in flight")? else {
+            return Ok(Harvest::Complete(Vec::new()));
+        };
+        let Outcome { reached, chains } = self.stages.finish()?;
+        let (&passed, tested) = reached.split_last().context("nothing was counted")?;
+        let candidates = reached[0] as f64;
+        let share_kept = if passed == 0 { 1.0 } else { chains.len() as f64 / passed as f64 };
+        let mut counts = vec![(CANDIDATES, reached[0]), ("fermat_tests", tested.iter().sum())];
+        counts.extend(reached.get(4).map(|&count| (PASSED_FOUR, count)));
+        self.worth = Worth {
+            amount: candidates * launch.chance_of_chain * SECONDS_PER_DAY,
+            results: candidates * launch.chance_of_report * share_kept,
+            blocks: candidates * launch.chance_of_chain * launch.blocks_per_chain,
+            counts,
+        };
+        let claim = |chain: Candidate| Claim {
+            index: launch.index,
+            multiplier: u128::from(chain.multiplier).unbounded_shl(chain.shift),
+            kind: chain.kind(),
+            primes: launch.members,
+        };
+        Ok(Harvest::Complete(chains.into_iter().map(claim).collect()))
+    }
+
+    fn worth(&self) -> Option<Worth> {
+        Some(self.worth.clone())
+    }
+}

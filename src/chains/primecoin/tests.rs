@@ -1,0 +1,251 @@
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use num_bigint::{BigInt, BigUint};
+use ruint::aliases::U256;
+use serde::Deserialize;
+
+use super::chain::{Kind, Lengths};
+use super::cpu::CpuStages;
+use super::gpu::DeviceStages;
+use super::odds::Odds;
+use super::plan::{MULTIPLIER_BITS, Plan, Sieve, Tuning, hash_of};
+use super::search::Stages;
+use super::trial::{check_headers, check_sieve, check_tests, genesis, numbers_of};
+use super::*;
+use crate::chains::bitcoin::node::template::Template;
+use crate::chains::conformance::{first_device, options};
+use crate::engine::{Harvest, Job as _, Lease, Preparation, Reporter};
+use crate::opencl::{Compiler, Design, Variant};
+use crate::vectors::{self, text};
+
+const TUNING: Tuning = Tuning { depth: 1 << 14, extra_layers: 14 };
+
+fn assert_lengths(origin: &BigUint, case: &serde_json::Value) {
+    let lengths = Lengths::of(origin);
+    assert_eq!(
+        lengths.0.map(|length| format!("{:08x}", length.0)),
+        ["len_1cc", "len_2cc", "len_twn"].map(|name| text(&case[name]))
+    );
+    assert_eq!(lengths.longest().to_string(), case["chain"]);
+}
+
+#[test]
+#[ignore = "needs ORECART_VECTORS"]
+fn vectors_of_proofs_get_the_nodes_verdict_and_lengths() {
+    for case in vectors::list("primecoin/headers.json") {
+        let network = Some(if case["min_length"] == 2 { "testnet" } else { "mainnet" }.into());
+        let given = Given {
+            header: hex::decode(text(&case["header"])).unwrap(),
+            network,
+            ..Given::default()
+        };
+        let (valid, report) = Primecoin.verify(&given).unwrap();
+        let report = serde_json::Value::from_iter(report);
+        assert_eq!(
+            [&report["hash"], &report["block_hash"], &report["chain"], &valid.into()],
+            ["header_hash", "hash", "chain", "valid"].map(|name| &case[name])
+        );
+        let words = text(&case["verdict"]).replace("header-hash-too-small", "hash-below");
+        assert!(
+            valid || words.split('-').all(|word| text(&report["reason"]).contains(word)),
+            "{report}"
+        );
+        if case["chain"].is_string() {
+            assert_lengths(&text(&case["origin"]).parse().unwrap(), &case);
+        }
+    }
+    for case in vectors::list("primecoin/origins.json") {
+        assert_lengths(&text(&case["origin"]).parse().unwrap(), &case);
+    }
+}
+
+#[test]
+#[ignore = "needs ORECART_VECTORS"]
+fn vectors_of_blocks_that_a_node_accepted_are_encoded_the_same() {
+    for case in vectors::list("primecoin/private-testnet-blocks.json") {
+        let bytes = hex::decode(text(&case["block"])).unwrap();
+        let (sealed, rest) = bytes.split_at(81 + usize::from(bytes[80]));
+        let ((theirs, multiplier), coinbase) = (block::read_sealed(sealed).unwrap(), &rest[1..]);
+        let mut parent = theirs.parent();
+        parent.reverse();
+        let template = Template::deserialize(json!({
+            "version": 2, "height": case["height"], "previousblockhash": hex::encode(parent), "bits": case["bits"],
+            "curtime": case["time"], "coinbasevalue": 0, "transactions": [],
+        }));
+        let template = template.unwrap();
+        let root = crate::chains::bitcoin::merkle::sha256d(&[coinbase]);
+        let header = template.header().with_merkle_root(root).with_nonce(theirs.nonce());
+        let witness = block::multiplier_bytes(&multiplier);
+        assert_eq!(
+            node::block::assemble(&template, &block::sealed(&header, &witness), coinbase),
+            bytes
+        );
+        assert_eq!(hex::encode(block::block_name(&header, &witness)), case["hash"]);
+        let (chain, verdict) = chain::judge(&header, &multiplier, TESTNET_MINIMUM);
+        assert_eq!(
+            (chain.unwrap().to_string().as_str(), verdict.is_ok()),
+            (text(&case["chain"]), true)
+        );
+    }
+}
+
+#[test]
+fn multipliers_and_rewards_are_written_as_the_node_wants() {
+    for (multiplier, bytes) in
+        [(0, ""), (127, "7f"), (200, "c800"), (-200, "c880"), (-1, "81"), (256, "0001")]
+    {
+        let multiplier = BigInt::from(multiplier);
+        assert_eq!(hex::encode(block::multiplier_bytes(&multiplier)), bytes);
+        assert_eq!(
+            block::read_sealed(&block::sealed(&genesis(), &hex::decode(bytes).unwrap())).unwrap().1,
+            multiplier
+        );
+    }
+    assert_eq!(
+        [0x07fc_f3d7, 0x0200_0000].map(|bits| block::subsidy(Length(bits))),
+        [1_565_000_000, 24_975_000_000]
+    );
+}
+
+#[test]
+fn no_multiplier_comes_twice_and_every_member_fits_the_tests() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let (hash, windows) = (U256::from_limbs([(); 4].map(|()| rng.u64(..))), 1 << rng.u32(..16));
+        let plan = Plan::new(Sieve::new(rng.u32(2..=14), TUNING), hash, windows);
+        let span = plan.step * u64::from(plan.sieve.width);
+        // Windows overlap only if they are in one progression, and less than a span apart.
+        let places =
+            BTreeSet::from_iter(plan.starts.iter().map(|start| (start % plan.step, start / span)));
+        assert_eq!(places.len(), windows);
+        assert!(plan.starts.iter().all(|start| start % 2 == 1
+            && start % span < plan.step
+            && start + span - plan.step < 1 << MULTIPLIER_BITS));
+        assert!(
+            (256 + MULTIPLIER_BITS + plan.first_shift + plan.sieve.layers) as usize
+                <= fermat::LARGEST_BITS
+        );
+    }
+}
+
+#[test]
+fn the_plain_sieve_leaves_just_what_trial_division_does() {
+    let sieve = Sieve { depth: 200, width: 256, ..Sieve::new(3, TUNING) };
+    let plan = Plan::new(sieve, hash_of(&genesis()), 2);
+    let mut expected = Vec::new();
+    for multiplier in
+        plan.starts.iter().flat_map(|start| (0..256).map(move |place| start + place * plan.step))
+    {
+        let all = sieve.rows().map(|(kind, layer)| plan::Candidate {
+            multiplier,
+            shift: plan.first_shift + layer,
+            kind: kind as u32,
+        });
+        let has_no_factor =
+            |number: BigUint| (2..200_u32).all(|factor| &number % factor != BigUint::ZERO);
+        expected.extend(all.filter(|&candidate| {
+            (0..3).all(|nth| has_no_factor(trial::plain_member(plan.hash, candidate, nth)))
+        }));
+    }
+    expected.sort_unstable();
+    assert!(expected.len() > 100 && trial::plain_candidates(&plan) == expected);
+}
+
+fn assert_sieves_and_headers(stages: &mut impl Stages) {
+    for (length, nonce) in [(2, 1), (3, 2), (7, 3), (10, 4), (11, 5), (14, 6)] {
+        let sieve = Sieve::new(
+            length,
+            Tuning { depth: if length == 7 { 1 << 17 } else { 1 << 16 }, ..TUNING },
+        );
+        // Odd hashes and even, and poor ones whose wheel cannot hold every prime.
+        let plan = Plan::new(sieve, hash_of(&genesis().with_nonce(nonce)) | U256::ONE << 255, 3);
+        assert!(!check_sieve(stages, &plan).unwrap().is_empty(), "{sieve:?}");
+    }
+    for nonces in [0..1, 1..2, 2..3, 5..700, (1 << 32) - 99..1 << 32] {
+        check_headers(stages, Sieve::new(10, TUNING), nonces).unwrap();
+    }
+}
+
+fn assert_tests(stages: &mut impl Stages, widths: &[u32]) {
+    let sieve = Sieve::new(10, TUNING);
+    let all = widths.iter().map(|&bits| numbers_of(bits, sieve, 900).1).collect::<Vec<_>>();
+    let plan = numbers_of(320, sieve, 0).0;
+    for (numbers, &bits) in all.iter().zip(widths) {
+        assert!(
+            numbers
+                .iter()
+                .all(|&number| trial::plain_member(plan.hash, number, 0).bits() == u64::from(bits))
+        );
+        assert!(check_tests(stages, &plan, numbers, 1).unwrap() > 0, "{bits}");
+    }
+    let mixed: Vec<_> = (0..899).map(|nth| all[nth % all.len()][nth]).collect();
+    assert!(check_tests(stages, &plan, &mixed, 1).unwrap() > 0);
+}
+
+/// Mines at a short target, and holds the checked chains to the number that was forecast.
+fn assert_mines_every_kind(stages: impl Stages) {
+    let (mut search, job) = (Search::new(stages), Arc::new(Primecoin.practice_job([7; 32], 31.0)));
+    search.self_test().unwrap().unwrap();
+    search.prepare(&job, &Preparation::UNWATCHED).unwrap();
+    let (mut kinds, mut found, mut expected) = (BTreeSet::new(), 0.0, 0.0);
+    for start in (0..8).map(|launch| launch * 60) {
+        let (lease, bar) = (Lease { start, count: 60 }, job.bar(0.0));
+        search.launch(&job, lease, bar).unwrap();
+        let Harvest::Complete(claims) = search.collect().unwrap() else { panic!() };
+        expected += search.worth().unwrap().results;
+        for winner in
+            claims.into_iter().map(|claim| Verified::check(&job, claim, lease, bar, 0).unwrap())
+        {
+            found += 1.0;
+            if winner.score().wins {
+                let header =
+                    hex::decode(Primecoin.solution(&winner).pop().unwrap().1.as_str().unwrap())
+                        .unwrap();
+                assert!(
+                    Primecoin
+                        .verify(&Given { header, network: Some("test".into()), ..Given::default() })
+                        .unwrap()
+                        .0
+                );
+                kinds.insert(winner.proof().kind);
+            }
+        }
+    }
+    assert_eq!(kinds, Kind::ALL.into());
+    assert!(
+        expected > 100.0 && (found - expected).abs() < 5.0 * f64::sqrt(expected),
+        "{found} and {expected}"
+    );
+}
+
+#[test]
+fn the_cpu_agrees_with_plain_arithmetic_at_every_step() {
+    Simd::supported()
+        .for_each(|simd| assert_tests(&mut CpuStages::new(simd), &[276, 289, 320, 321, 345]));
+    assert_sieves_and_headers(&mut CpuStages::new(Simd::best()));
+    assert_mines_every_kind(CpuStages::new(Simd::best()));
+    let sieve = Sieve::new(10, TUNING);
+    let candidates =
+        CpuStages::new(Simd::best()).candidates(&Plan::new(sieve, hash_of(&genesis()), 1)).unwrap();
+    assert!(Odds::new(sieve).most_candidates() > candidates.len() as f64);
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_agrees_with_plain_arithmetic_at_every_step() {
+    let (device, cache) = (first_device(), tempfile::tempdir().unwrap());
+    let compiler =
+        Compiler::new(&device, Primecoin.files(), &options(&cache), &Reporter::new(drop)).unwrap();
+    // A GPU's knobs, since those are the ones with teams.
+    let defines = Primecoin
+        .knobs(&opencl::Device { is_gpu: true, ..device })
+        .iter()
+        .map(|knob| (knob.name, knob.values[0]))
+        .collect();
+    let mut stages =
+        DeviceStages::new(&compiler, &Variant { vendor: compiler.device.vendor, defines }).unwrap();
+    assert_tests(&mut stages, &[276, 288, 289, 319, 320, 321, 352]);
+    assert_sieves_and_headers(&mut stages);
+    assert_mines_every_kind(stages);
+}
