@@ -13,6 +13,10 @@ need_packages() {
     echo "Installing with apt-get: ${missing[*]}"
     [ "$(id -u)" = 0 ] || as_root=(sudo)
     "${as_root[@]}" apt-get update -qq
+    # Debian starts a server when it installs one, and the tests run their own on loopback.
+    if [[ " ${missing[*]} " == *" prometheus "* && -d /run/systemd/system ]]; then
+        "${as_root[@]}" systemctl mask prometheus.service
+    fi
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 

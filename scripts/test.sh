@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/install.sh
 . scripts/install.sh
 
-need_packages build-essential ocl-icd-libopencl1 pocl-opencl-icd oclgrind
+need_packages build-essential ocl-icd-libopencl1 pocl-opencl-icd oclgrind tmux jq curl
 
 skipped=()
 
@@ -22,6 +22,9 @@ leave_out() {
 need_packages litecoind || leave_out litecoind_ "this system has no litecoind package."
 need_python_packages py-bitcoinkernel==0.1.0a5 || leave_out bitcoinkernel_ "py-bitcoinkernel did not install."
 need_python_packages ethash==1.1.0 || leave_out ethash_judge "the ethash package did not install."
+need_python_packages pyasic==0.79.0 pyethminer==0.4.0 || leave_out api_clients "pyasic and pyethminer did not install."
+need_packages chromium || leave_out chromium "this system has no chromium package."
+need_packages prometheus || leave_out prometheus_ "this system has no prometheus package."
 need_node_package foundation-stratum@0.0.42 || leave_out foundation_stratum "the pool server did not install."
 
 # These depend on the machine rather than on anything that could be installed.

@@ -92,7 +92,7 @@ pub fn first_device() -> opencl::Device {
 }
 
 pub fn options(cache: &tempfile::TempDir) -> opencl::Options {
-    opencl::Options { tune: false, ..opencl::Options::new(Cache::at(cache.path())) }
+    opencl::Options { tune: opencl::Tune::Never, ..opencl::Options::new(Cache::at(cache.path())) }
 }
 
 #[derive(Clone, Copy)]

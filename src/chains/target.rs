@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, bail, ensure};
 use ruint::aliases::U256;
 
-use crate::engine::{Bar, Score};
+use crate::engine::{Bar, Credit, Score};
 
 /// Never zero.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -80,6 +80,7 @@ impl Target {
             difficulty: scale.difficulty(hash),
             hash: hash.to_be_bytes(),
             block: block_target.is_ok_and(|target| target.is_met_by(hash)).then(block_name),
+            credit: Credit { work: self.hashes(), difficulty: scale.difficulty_of(self) },
             ..Score::default()
         })
     }

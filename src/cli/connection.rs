@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long)]
     protocol_dump: bool,
     /// Give up on connecting, or on an answer, after this long
-    #[arg(long, value_name = "SECONDS", value_parser = input::seconds, default_value = "15")]
+    #[arg(long, value_name = "SECONDS", alias = "response-timeout", value_parser = input::seconds, default_value = "15")]
     timeout: Duration,
     /// Give up on a pool that has sent no new job for this long
     #[arg(long, value_name = "SECONDS", value_parser = input::seconds, default_value = "300")]

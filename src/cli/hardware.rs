@@ -1,13 +1,12 @@
 //! Turns the device flags into devices for the engine.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::value_parser;
 
-use super::input;
+use super::device_settings::DeviceSettings;
 use crate::cache::Cache;
 use crate::chains::signum::nonces::{Maker, Means};
 use crate::chains::{self, Algorithm};
@@ -27,7 +26,7 @@ const GPU_CHECK_BUDGET: f64 = 0.015;
 pub struct Args {
     /// A comma list of cpu, gpu, indexes from `orecart devices`, and PCI addresses
     /// [default: every GPU, else the CPU]
-    #[arg(short, long, value_name = "LIST")]
+    #[arg(short, long, value_name = "LIST", alias = "cl-devices")]
     devices: Vec<String>,
     /// Threads for the cpu device [default: all]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
@@ -35,24 +34,11 @@ pub struct Args {
     /// The CPU's instruction set [default: the best that it has]
     #[arg(long, value_name = "LEVEL", ignore_case = true)]
     simd: Option<Level>,
-    /// How long a launch should take; less keeps a desktop responsive
-    #[arg(long, value_name = "MS", default_value_t = LAUNCH_MS, value_parser = value_parser!(u64).range(1..=2000))]
-    launch_ms: u64,
-    /// Fix OpenCL launches at 2^N hashes instead
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u8).range(8..=31))]
-    intensity: Option<u8>,
-    /// Fix the OpenCL work-group size [default: tuned]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    work_size: Option<u32>,
-    /// The most memory to use on each OpenCL device, such as 512M or 4G [default: three quarters]
-    #[arg(long, value_name = "SIZE", value_parser = input::size)]
-    gpu_mem: Option<u64>,
-    /// The largest single buffer, for a driver that grants less than it says [default: what it says]
-    #[arg(long, value_name = "SIZE", value_parser = input::size)]
-    gpu_buffer: Option<u64>,
-    /// Use the .cl files in this folder in place of the built-in ones of the same names
-    #[arg(long, value_name = "DIR")]
-    kernel_dir: Option<PathBuf>,
+    #[command(flatten)]
+    usual: DeviceSettings,
+    /// From a config file, each with the device's name as in a list.
+    #[arg(skip)]
+    pub own: Vec<(String, DeviceSettings)>,
 }
 
 #[derive(Clone)]
@@ -64,11 +50,9 @@ enum Choice {
 
 /// The devices to use, and how.
 pub struct Hardware {
-    chosen: Vec<Choice>,
+    chosen: Vec<(Choice, DeviceSettings)>,
     threads: usize,
     simd: Simd,
-    launch_time: Duration,
-    launch_size: Option<u64>,
     opencl: opencl::Options,
 }
 
@@ -87,28 +71,40 @@ impl Args {
 
     fn choose_or(&self, unnamed: impl FnOnce() -> Vec<Choice>) -> Result<Hardware> {
         let usual = Hardware::everything(false);
-        if let Some(folder) = &self.kernel_dir {
-            ensure!(folder.is_dir(), "--kernel-dir {} is not a folder", folder.display());
-        }
         let simd = self.simd()?;
-        let mut chosen = if self.devices.is_empty() {
+        let chosen = if self.devices.is_empty() {
             unnamed()
         } else {
             parse_list(&self.devices.join(",")).context("the device list is not valid")?
         };
-        share_memory(&mut chosen, self);
+        let with_settings = |choice: Choice| {
+            let own = self.own.iter().find(|(name, _)| choice.is_called(name));
+            let settings = own.map(|(_, own)| own.clone()).unwrap_or_default().or(&self.usual);
+            if let Some(folder) = &settings.kernel_dir {
+                ensure!(folder.is_dir(), "--kernel-dir {} is not a folder", folder.display());
+            }
+            Ok((choice, settings))
+        };
+        let mut chosen = chosen.into_iter().map(with_settings).collect::<Result<Vec<_>>>()?;
+        share_memory(&mut chosen);
         Ok(Hardware {
             simd,
             chosen,
             threads: self.threads.map_or(usual.threads, usize::from),
-            launch_time: Duration::from_millis(self.launch_ms),
-            launch_size: self.intensity.map(|intensity| 1 << intensity),
-            opencl: opencl::Options {
-                kernel_dir: self.kernel_dir.clone(),
-                group_size: self.work_size,
-                ..usual.opencl
-            },
+            ..usual
         })
+    }
+}
+
+impl Choice {
+    fn is_called(&self, name: &str) -> bool {
+        match self {
+            Self::Cpu => name == "cpu",
+            Self::OpenCl(index, device) => {
+                name.parse() == Ok(*index)
+                    || device.pci.is_some_and(|pci| PciAddress::parse(name) == Some(pci))
+            }
+        }
     }
 }
 
@@ -116,13 +112,16 @@ impl Hardware {
     /// The CPU and, if asked, every GPU.
     pub fn everything(with_gpus: bool) -> Self {
         let gpus = if with_gpus { gpus(&opencl::discover()) } else { Vec::new() };
+        // Short, because the answer waits for every thread's launch to end.
+        let settings = DeviceSettings { launch_ms: Some(2), ..DeviceSettings::default() };
         Self {
-            chosen: gpus.into_iter().chain([Choice::Cpu]).collect(),
+            chosen: gpus
+                .into_iter()
+                .chain([Choice::Cpu])
+                .map(|choice| (choice, settings.clone()))
+                .collect(),
             threads: all_threads(),
             simd: Simd::best(),
-            // Short, because the answer waits for every thread's launch to end.
-            launch_time: Duration::from_millis(2),
-            launch_size: None,
             opencl: opencl::Options::new(Cache::for_user()),
         }
     }
@@ -130,42 +129,53 @@ impl Hardware {
     pub fn has_gpu(&self) -> bool {
         self.chosen
             .iter()
-            .any(|choice| matches!(choice, Choice::OpenCl(_, device) if device.is_gpu))
+            .any(|(choice, _)| matches!(choice, Choice::OpenCl(_, device) if device.is_gpu))
     }
 
-    pub fn untuned(mut self) -> Self {
-        self.opencl.tune = false;
+    pub fn tuning(mut self, tune: opencl::Tune) -> Self {
+        self.opencl.tune = tune;
         self
     }
 
-    /// Each choice, with its label and name.
-    fn named(&self) -> impl Iterator<Item = (String, String, Choice)> {
+    /// Each choice, with its label and name, its settings and its options for OpenCL.
+    fn named(
+        &self,
+    ) -> impl Iterator<Item = (String, String, Choice, &DeviceSettings, opencl::Options)> {
         let mut used = Vec::new();
-        self.chosen.iter().cloned().map(move |choice| match &choice {
-            Choice::Cpu => {
-                ("cpu".into(), format!("{} x {}", self.threads, processor_name()), choice)
-            }
-            Choice::OpenCl(index, device) => {
-                used.push(*index);
-                let kind = if device.is_gpu { "gpu" } else { "cl" };
-                let label = match used.iter().filter(|&other| other == index).count() {
-                    1 => format!("{kind}{index}"),
-                    nth => format!("{kind}{index}.{nth}"),
-                };
-                (label, device.name.clone(), choice)
-            }
+        self.chosen.iter().map(move |(choice, settings)| {
+            let (label, name) = match choice {
+                Choice::Cpu => ("cpu".into(), format!("{} x {}", self.threads, processor_name())),
+                Choice::OpenCl(index, device) => {
+                    used.push(*index);
+                    let kind = if device.is_gpu { "gpu" } else { "cl" };
+                    let label = match used.iter().filter(|&other| other == index).count() {
+                        1 => format!("{kind}{index}"),
+                        nth => format!("{kind}{index}.{nth}"),
+                    };
+                    (label, device.name.clone())
+                }
+            };
+            let (kernel_dir, group_size) = (settings.kernel_dir.clone(), settings.work_size);
+            (
+                label,
+                name,
+                choice.clone(),
+                settings,
+                opencl::Options { kernel_dir, group_size, ..self.opencl.clone() },
+            )
         })
     }
 
     pub fn devices<A: Algorithm>(&self, algorithm: &A, reporter: &Reporter) -> Vec<Device<A::Job>> {
-        let (launch_time, simd) = (self.launch_time, self.simd);
-        let device = |(label, name, choice)| {
-            let (algorithm, options, reporter) =
-                (algorithm.clone(), self.opencl.clone(), reporter.clone());
+        let device = |(label, name, choice, settings, options): (_, _, _, &DeviceSettings, _)| {
+            let (algorithm, reporter, simd) = (algorithm.clone(), reporter.clone(), self.simd);
+            let launch_time = Duration::from_millis(settings.launch_ms.unwrap_or(LAUNCH_MS));
+            let fixed_size = settings.intensity.map(|intensity| 1 << intensity);
             match choice {
                 Choice::Cpu => Device {
                     label,
                     name,
+                    pci: None,
                     threads: self.threads,
                     pace: Pace { launch_time, fixed_size: None, check_budget: CPU_CHECK_BUDGET },
                     open: Arc::new(move || chains::open_cpu(&algorithm, simd)),
@@ -173,12 +183,9 @@ impl Hardware {
                 Choice::OpenCl(_, device) => Device {
                     label,
                     name,
+                    pci: device.pci.map(|pci| pci.to_string()),
                     threads: 1,
-                    pace: Pace {
-                        launch_time,
-                        fixed_size: self.launch_size,
-                        check_budget: GPU_CHECK_BUDGET,
-                    },
+                    pace: Pace { launch_time, fixed_size, check_budget: GPU_CHECK_BUDGET },
                     open: Arc::new(move || {
                         chains::open_opencl(&algorithm, &device, &options, &reporter)
                     }),
@@ -190,10 +197,10 @@ impl Hardware {
 
     /// The same devices, for making Signum's nonces.
     pub fn makers(&self) -> Vec<Maker> {
-        let maker = |(label, name, choice)| {
+        let maker = |(label, name, choice, _, options)| {
             let means = match choice {
                 Choice::Cpu => Means::Cpu { simd: self.simd, threads: self.threads },
-                Choice::OpenCl(_, device) => Means::OpenCl(Box::new(device), self.opencl.clone()),
+                Choice::OpenCl(_, device) => Means::OpenCl(Box::new(device), options),
             };
             Maker { label, name, means }
         };
@@ -202,18 +209,19 @@ impl Hardware {
 }
 
 /// Divides each device's memory among the workers on it.
-fn share_memory(chosen: &mut [Choice], args: &Args) {
-    let cap = args.gpu_mem;
-    let index_of =
-        |choice: &Choice| if let Choice::OpenCl(index, _) = choice { Some(*index) } else { None };
+fn share_memory(chosen: &mut [(Choice, DeviceSettings)]) {
+    let index_of = |(choice, _): &(Choice, _)| {
+        if let Choice::OpenCl(index, _) = choice { Some(*index) } else { None }
+    };
     let indexes: Vec<_> = chosen.iter().filter_map(index_of).collect();
-    for choice in chosen {
+    for (choice, settings) in chosen {
         if let Choice::OpenCl(index, device) = choice {
             let workers = indexes.iter().filter(|other| *other == index).count() as u64;
             for share in [&mut device.memory_budget, &mut device.memory_limit] {
-                *share = cap.map_or(*share, |cap| cap.min(device.memory)) / workers;
+                *share = settings.gpu_mem.map_or(*share, |cap| cap.min(device.memory)) / workers;
             }
-            device.largest_buffer = device.largest_buffer.min(args.gpu_buffer.unwrap_or(u64::MAX));
+            device.largest_buffer =
+                device.largest_buffer.min(settings.gpu_buffer.unwrap_or(u64::MAX));
         }
     }
 }

@@ -124,15 +124,14 @@ pub fn size(text: &str) -> Result<u64> {
     }
 }
 
-/// A text file that a person wrote, without the byte-order mark that some editors add.
+/// A text file that a person wrote: UTF-8, or what its byte-order mark says.
 pub fn small_file(path: &Path, largest: u64) -> Result<String> {
-    let mut text = String::new();
-    File::open(path)?
-        .take(largest + 1)
-        .read_to_string(&mut text)
-        .context("it must be saved as UTF-8")?;
-    ensure!(text.len() as u64 <= largest, "it has over {largest} bytes");
-    Ok(text.trim_start_matches('\u{feff}').into())
+    let mut bytes = Vec::new();
+    File::open(path)?.take(largest + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= largest, "it has over {largest} bytes");
+    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_garbled, "it must be saved as UTF-8");
+    Ok(text.into())
 }
 
 #[cfg(test)]

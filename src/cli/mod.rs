@@ -1,18 +1,23 @@
 //! The command line: one file for each command.
 
 mod bench;
+mod config;
 mod connection;
+mod device_settings;
 mod devices;
 mod farm;
 mod grind;
 mod hardware;
 mod input;
+mod manual;
 mod mine;
+mod monitoring;
 mod output;
 mod plot;
 mod servers;
 mod solo;
 mod solve;
+mod tune;
 mod verify;
 
 use std::io::Write;
@@ -49,6 +54,13 @@ enum Command {
     Plot(Box<plot::Command>),
     /// List the devices that -d can name
     Devices(devices::Args),
+    /// Search each device's kernel variants thoroughly, and remember the fastest
+    Tune(tune::Args),
+    /// Write an example config file, or check one
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Print the manual page, or a shell's completions
+    Generate(manual::Args),
 }
 
 /// The exit status.
@@ -58,6 +70,7 @@ pub enum Status {
     No = 1,
     BadArguments = 2,
     Failed = 3,
+    DeviceHung = 4,
 }
 
 /// An error with its exit status. `?` makes a failure while running; [`bad_arguments`] the other kind.
@@ -98,6 +111,9 @@ fn run_command() -> Outcome {
             Command::Grind(args) => grind::run(args).await,
             Command::Bench(args) => bench::run(args).await,
             Command::Plot(command) => plot::run(*command),
+            Command::Tune(args) => tune::run(args).await,
+            Command::Config(command) => config::run(command).await,
+            Command::Generate(args) => manual::run(&args),
             Command::Devices(args) => Ok(devices::run(&args)),
         }
     });

@@ -20,15 +20,14 @@ pub struct Args {
         short_alias = 'P',
         alias = "pool",
         value_name = "URL",
-        required_unless_present = "local",
         conflicts_with = "local"
     )]
     url: Vec<String>,
     /// The user name or wallet address for the -o before it
-    #[arg(short, long, allow_hyphen_values = true)]
+    #[arg(short, long, aliases = ["rpcuser", "pooluser"], allow_hyphen_values = true)]
     user: Vec<String>,
     /// Its password, which other users of this machine can see [default: $ORECART_PASS, else x]
-    #[arg(short, long, alias = "password", allow_hyphen_values = true)]
+    #[arg(short, long, aliases = ["password", "rpcpass", "poolpass"], allow_hyphen_values = true)]
     pass: Vec<String>,
     /// A file whose first line is its password
     #[arg(long, value_name = "FILE", alias = "password-file")]
@@ -36,8 +35,14 @@ pub struct Args {
 }
 
 impl Args {
-    /// `matches` tells where each flag stood on the command line.
-    pub fn servers(&self, matches: &ArgMatches, has_cookie: bool) -> Result<Vec<Server>> {
+    /// `matches` tells where each flag stood on the command line. Those of a config file count if
+    /// there is no `-o`.
+    pub fn servers(
+        &self,
+        matches: &ArgMatches,
+        configured: Vec<Server>,
+        has_cookie: bool,
+    ) -> Result<Vec<Server>> {
         let parse = |(nth, url): (usize, &String)| {
             ensure!(url != "exit", "orecart never gives up on its servers; leave out -P exit");
             Server::parse(url)
@@ -45,8 +50,17 @@ impl Args {
         };
         let mut servers = self.url.iter().enumerate().map(parse).collect::<Result<Vec<_>>>()?;
         if servers.is_empty() {
-            return Ok(servers);
+            servers = configured;
+            // A user on the command line stands for all of the file's, and must not get their passwords.
+            servers
+                .iter_mut()
+                .filter(|_| !self.user.is_empty())
+                .for_each(|server| server.login = Login::default());
         }
+        ensure!(
+            !servers.is_empty(),
+            "name a pool or a node with -o (--url) or in a config file, or try --local"
+        );
         let places = |flag| Vec::from_iter(matches.indices_of(flag).into_iter().flatten());
         let (count, mut anchors) =
             (servers.len(), Vec::from_iter(places("url").into_iter().zip(0..)));
@@ -128,10 +142,10 @@ fn fill_passwords(servers: &mut [Server], password: &Secret) -> Result<()> {
     Ok(())
 }
 
-fn read_password(path: &Path) -> Result<Secret> {
-    let text = std::fs::read_to_string(path)
+pub fn read_password(path: &Path) -> Result<Secret> {
+    let text = super::input::small_file(path, 1 << 16)
         .with_context(|| format!("could not read --pass-file {}", path.display()))?;
-    let password = text.trim_start_matches('\u{feff}').trim().lines().next();
+    let password = text.trim().lines().next();
     Ok(password
         .with_context(|| format!("--pass-file {} is empty", path.display()))?
         .trim()
@@ -152,7 +166,7 @@ mod tests {
             format!("{}:{}", user.unwrap_or_default(), password.as_ref().map_or("", Secret::reveal))
         };
         Ok(Args::from_arg_matches(&matches)?
-            .servers(&matches, line.contains("cookie"))?
+            .servers(&matches, Vec::new(), line.contains("cookie"))?
             .into_iter()
             .map(describe)
             .collect())

@@ -58,7 +58,10 @@ pub async fn lowest_winner<A: Algorithm>(
     reporter: &Reporter,
 ) -> Result<Option<Verified<A::Job>>> {
     // Tuning would take longer than most searches.
-    let rig = Rig::start(hardware.untuned().devices(algorithm, reporter), reporter)?;
+    let rig = Rig::start(
+        hardware.tuning(crate::opencl::Tune::Never).devices(algorithm, reporter),
+        reporter,
+    )?;
     let mut feed = rig.feed(0, &Quota::unlimited());
     feed.post(Arc::new(job), Goal::Lowest);
     let search = async {

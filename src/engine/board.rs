@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::mpsc;
@@ -77,10 +77,11 @@ impl<J: Job> Board<J> {
         self.state.lock().revision
     }
 
-    /// Sleeps until the board differs from revision `seen`. False once it is closed.
-    pub fn wait(&self, seen: u64) -> bool {
+    /// Sleeps until the board differs from revision `seen`, or for `longest`. False once it is closed.
+    pub fn wait(&self, seen: u64, longest: Option<Duration>) -> bool {
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.revision == seen && !state.closed);
+        let is_same = |state: &mut State<J>| state.revision == seen && !state.closed;
+        self.changed.wait_while_for(&mut state, is_same, longest.unwrap_or(Duration::MAX));
         !state.closed
     }
 

@@ -69,8 +69,17 @@ pub struct Score {
     /// What else the check worked out that goes with the proof, such as a mix hash.
     pub witness: Vec<u8>,
     pub caption: Caption,
+    pub credit: Credit,
     /// For proofs that come in lengths, which are counted apart.
     pub length: Option<u32>,
+}
+
+/// What a server counts a winner as, however much better than the target it is. Zero where unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Credit {
+    /// In indexes.
+    pub work: f64,
+    pub difficulty: f64,
 }
 
 /// How a share is shown, where its difficulty is not what people go by.

@@ -12,21 +12,28 @@ mod feed;
 mod job;
 mod leases;
 mod pacer;
+mod reporter;
 mod rig;
 mod searcher;
+mod snapshot;
 mod stats;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod watchdog;
 mod worker;
 
 pub use board::Goal;
 pub use check::Verified;
-pub use event::{Direction, Event, Reporter, Verdict};
+pub use event::{Direction, Event, Verdict};
 pub use feed::{Feed, Finding, Quota};
-pub use job::{Bar, Caption, Index, Job, Lease, Score, Space};
+pub use job::{Bar, Caption, Credit, Index, Job, Lease, Score, Space};
 pub use pacer::Pace;
+pub use reporter::Reporter;
 pub use rig::{Device, Rig};
 pub use searcher::{Harvest, Inline, Preparation, Searcher, Shape, Worth};
-pub use stats::{DeviceSnapshot, DeviceState, Snapshot};
+pub use snapshot::{
+    Counts, DeviceSnapshot, DeviceState, Sensors, ServerSnapshot, ServerState, Snapshot,
+};
 pub use trial::{KnownAnswer, Tested};
+pub use watchdog::{Remedy, Trouble, Watchdog};

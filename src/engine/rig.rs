@@ -1,5 +1,6 @@
 //! Starts and stops the workers' threads.
 
+use std::cell::RefCell;
 use std::mem::ManuallyDrop;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -9,14 +10,18 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use super::board::Board;
+use super::watchdog::{History, Pulse};
 use super::worker::Worker;
-use super::{DeviceState, Feed, Job, Pace, Quota, Reporter, Tested};
+use super::{DeviceState, Feed, Job, Pace, Quota, Remedy, Reporter, Tested, Trouble, Watchdog};
+
+const WATCH_PERIOD: Duration = Duration::from_millis(50);
 
 /// A device to mine on. A CPU is one device with several threads.
 pub struct Device<J: Job> {
     /// Short and unique, such as `gpu0`.
     pub label: String,
     pub name: String,
+    pub pci: Option<String>,
     pub threads: usize,
     pub pace: Pace,
     /// Called on each of the device's threads, so that a slow driver holds up no other device.
@@ -27,35 +32,100 @@ pub struct Device<J: Job> {
 pub struct Rig<J: Job> {
     board: Arc<Board<J>>,
     reporter: Reporter,
-    threads: Vec<JoinHandle<()>>,
+    posts: RefCell<Vec<Post<J>>>,
+}
+
+/// One of a device's threads, or those that have followed it.
+struct Post<J: Job> {
+    seat: Seat<J>,
+    thread: JoinHandle<()>,
+    history: History,
+}
+
+struct Seat<J: Job> {
+    device: Arc<Device<J>>,
+    id: usize,
+    nth: usize,
+    pulse: Arc<Pulse>,
 }
 
 impl<J: Job> Rig<J> {
     pub fn start(devices: Vec<Device<J>>, reporter: &Reporter) -> Result<Self> {
-        let board = Arc::new(Board::new());
-        let mut rig = Self { board, reporter: reporter.clone(), threads: Vec::new() };
+        let rig = Self {
+            board: Arc::new(Board::new()),
+            reporter: reporter.clone(),
+            posts: RefCell::default(),
+        };
         for device in devices.into_iter().map(Arc::new) {
-            let id = reporter.add_device(&device.label, &device.name, device.threads);
-            for _ in 0..device.threads {
-                let thread = thread::Builder::new().name(device.label.clone());
-                let (device, board, reporter) =
-                    (device.clone(), rig.board.clone(), reporter.clone());
-                let spawned = thread.spawn(move || {
-                    let outcome =
-                        catch_unwind(AssertUnwindSafe(|| work(&device, id, &board, &reporter)));
-                    if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("it crashed"))) {
-                        reporter.worker_failed(id, &error);
-                    }
-                });
-                rig.threads.push(spawned.context("could not start a worker thread")?);
+            let id = reporter.add_device(
+                &device.label,
+                &device.name,
+                device.pci.clone(),
+                device.threads,
+            );
+            for nth in 0..device.threads {
+                let seat = Seat { device: device.clone(), id, nth, pulse: Arc::default() };
+                let thread = rig.spawn(&seat).context("could not start a worker thread")?;
+                rig.posts.borrow_mut().push(Post { seat, thread, history: History::new() });
             }
         }
         Ok(rig)
     }
 
+    fn spawn(&self, seat: &Seat<J>) -> std::io::Result<JoinHandle<()>> {
+        let seat = Seat { device: seat.device.clone(), pulse: seat.pulse.clone(), ..*seat };
+        let (board, reporter) = (self.board.clone(), self.reporter.clone());
+        thread::Builder::new().name(seat.device.label.clone()).spawn(move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| work(&seat, &board, &reporter)));
+            if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("it crashed")))
+                && !seat.pulse.is_abandoned()
+            {
+                reporter.worker_stopped(seat.id, seat.nth, Some(&error));
+            }
+        })
+    }
+
+    /// Marks the workers that hang or fail, and restarts them if it may. Ends when mining cannot,
+    /// or should not, go on.
+    pub async fn watch(&self, watchdog: Watchdog) -> Trouble {
+        loop {
+            tokio::time::sleep(WATCH_PERIOD).await;
+            let mut posts = self.posts.borrow_mut();
+            for Post { seat, thread, history } in posts.iter_mut() {
+                let is_hung = !thread.is_finished() && seat.pulse.is_overdue(watchdog.patience);
+                if !seat.pulse.is_abandoned() && (is_hung || thread.is_finished()) {
+                    seat.pulse.abandon();
+                    if is_hung {
+                        self.reporter.worker_stopped(seat.id, seat.nth, None);
+                    }
+                    // One that never worked is unfit, rather than in trouble.
+                    match (watchdog.remedy, seat.pulse.has_worked()) {
+                        (Remedy::Exit, has_worked) if has_worked || is_hung => {
+                            return Trouble::Stopped(seat.device.label.clone());
+                        }
+                        (Remedy::Restart, true) => history.plan_restart(),
+                        _ => {}
+                    }
+                }
+                if history.take_due_restart() {
+                    seat.pulse = Arc::default();
+                    self.reporter.worker_restarted(seat.id);
+                    // If no thread can be had, the next look sees that as one more failure.
+                    self.spawn(seat).into_iter().for_each(|new| *thread = new);
+                }
+            }
+            if posts
+                .iter()
+                .all(|post| post.seat.pulse.is_abandoned() && !post.history.will_restart())
+            {
+                return Trouble::NoDeviceLeft;
+            }
+        }
+    }
+
     /// A source's way in. Devices work for the lowest `rank` that has posted a job.
     pub fn feed(&self, rank: usize, quota: &Quota) -> Feed<J> {
-        Feed::new(rank, self.board.clone(), self.reporter.clone(), quota.clone())
+        Feed::new(rank, self.board.clone(), self.reporter.for_server(rank), quota.clone())
     }
 
     /// Waits until every device has passed its self-test or failed.
@@ -69,10 +139,16 @@ impl<J: Job> Rig<J> {
         anyhow!("no device is working")
     }
 
-    /// Lets the launches in flight finish. A hung device never does, so callers set a time limit.
+    /// Lets the launches in flight finish, but for those of workers that are known to hang. One may
+    /// yet do so, so callers set a time limit.
     pub async fn stop(&self) {
         self.board.close();
-        while !self.threads.iter().all(JoinHandle::is_finished) {
+        while !self
+            .posts
+            .borrow()
+            .iter()
+            .all(|post| post.thread.is_finished() || post.seat.pulse.is_abandoned())
+        {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
@@ -84,17 +160,16 @@ impl<J: Job> Drop for Rig<J> {
     }
 }
 
-fn work<J: Job>(
-    device: &Device<J>,
-    id: usize,
-    board: &Board<J>,
-    reporter: &Reporter,
-) -> Result<()> {
+fn work<J: Job>(seat: &Seat<J>, board: &Board<J>, reporter: &Reporter) -> Result<()> {
+    let Seat { device, id, nth, pulse } = seat;
+    pulse.begin_slow_step();
     let Tested { searcher, method } = (device.open)()?;
-    reporter.worker_ready(id, method);
+    if !pulse.is_abandoned() {
+        reporter.worker_ready(*id, *nth, method);
+    }
     // Releasing the objects of a lost device can panic or hang, so a failed searcher is leaked.
     let mut searcher = ManuallyDrop::new(searcher);
-    Worker::new(&mut **searcher, board, reporter, id, device.pace).run()?;
+    Worker::new(&mut **searcher, board, reporter, *id, device.pace, pulse).run()?;
     drop(ManuallyDrop::into_inner(searcher));
     Ok(())
 }

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use serde::Serialize;
+use super::snapshot::{Counts, Sensors, ServerSnapshot, falls_short};
+use super::{DeviceSnapshot, DeviceState, Score, Snapshot, Verdict, Worth};
 
-use super::{Score, Verdict, Worth};
-
+const HASH_RATE: &str = "H/s";
 /// What a recent rate covers.
 const WINDOW: Duration = Duration::from_secs(10);
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
@@ -22,86 +22,15 @@ pub struct Progress {
     pub job_switch: Option<Duration>,
 }
 
-/// The state of a run at one moment. Field names are a public interface.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Snapshot {
-    pub seconds: f64,
-    pub unit: &'static str,
-    pub rate: f64,
-    pub average_rate: f64,
-    #[serde(flatten)]
-    pub counts: Counts,
-    pub blocks: u64,
-    pub best_share: f64,
-    /// On average, at the rate and the targets so far.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds_per_block: Option<f64>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub results_by_length: BTreeMap<u32, u64>,
-    pub devices: Vec<DeviceSnapshot>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct DeviceSnapshot {
-    pub device: String,
-    pub name: String,
-    pub state: DeviceState,
-    pub rate: f64,
-    pub average_rate: f64,
-    #[serde(flatten)]
-    pub counts: Counts,
-    pub checked: u64,
-    pub expected: f64,
-    pub slowest_job_switch_ms: f64,
-    /// From the start of the first launch to the end of the last.
-    #[serde(skip)]
-    pub sustained_rate: f64,
-    /// What the searcher has measured.
-    #[serde(skip)]
-    pub figures: BTreeMap<&'static str, f64>,
-    /// What it has counted, for each second that `sustained_rate` covers.
-    #[serde(skip)]
-    pub step_rates: BTreeMap<&'static str, f64>,
-    #[serde(skip)]
-    pub results_by_length: BTreeMap<u32, u64>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Counts {
-    pub accepted: u64,
-    pub rejected: u64,
-    pub stale: u64,
-    pub hardware_errors: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum DeviceState {
-    Starting,
-    Ready,
-    Failed,
-}
-
-impl DeviceSnapshot {
-    pub fn falls_short(&self) -> bool {
-        falls_short(self.checked, self.expected)
-    }
-}
-
-/// Whether over 3% of the results are missing, and luck does that less than once in a million.
-fn falls_short(checked: u64, expected: f64) -> bool {
-    let checked = checked as f64;
-    // The Chernoff bound on a Poisson variable's lower tail is e^-surprise.
-    let surprise = expected - checked + checked * (checked.max(1.0) / expected).ln();
-    checked < 0.97 * expected && surprise > 1e6_f64.ln()
-}
-
 pub struct Stats {
     pub unit: &'static str,
     began: Instant,
     devices: Vec<DeviceStats>,
     blocks: u64,
     best_share: f64,
+    credited_work: f64,
+    /// By rank.
+    pub servers: Vec<ServerSnapshot>,
 }
 
 #[derive(Default)]
@@ -112,9 +41,14 @@ pub struct DeviceStats {
     steps: BTreeMap<&'static str, u64>,
     results_by_length: BTreeMap<u32, u64>,
     expected_blocks: f64,
-    threads: usize,
-    opened: usize,
-    failed: usize,
+    pub pci: Option<String>,
+    pub sensors: Sensors,
+    pub facts: BTreeMap<&'static str, f64>,
+    pub is_paused: bool,
+    pub is_hot: bool,
+    pub restarts: u64,
+    /// By thread.
+    pub workers: Vec<DeviceState>,
     counts: Counts,
     searched: f64,
     checked: u64,
@@ -129,12 +63,21 @@ pub struct DeviceStats {
 
 impl Stats {
     pub fn new(now: Instant) -> Self {
-        Self { unit: "H/s", began: now, devices: Vec::new(), blocks: 0, best_share: 0.0 }
+        Self {
+            unit: HASH_RATE,
+            began: now,
+            devices: Vec::new(),
+            blocks: 0,
+            best_share: 0.0,
+            credited_work: 0.0,
+            servers: Vec::new(),
+        }
     }
 
     pub fn add_device(&mut self, label: &str, name: &str, threads: usize) -> usize {
-        let (label, name) = (label.into(), name.into());
-        self.devices.push(DeviceStats { label, name, threads, ..DeviceStats::default() });
+        let (label, name, workers) =
+            (label.into(), name.into(), vec![DeviceState::Starting; threads]);
+        self.devices.push(DeviceStats { label, name, workers, ..DeviceStats::default() });
         self.devices.len() - 1
     }
 
@@ -147,16 +90,22 @@ impl Stats {
     }
 
     /// Returns the device's label.
-    pub fn count_share(&mut self, device: usize, score: &Score, verdict: &Verdict) -> String {
+    pub fn count_share(
+        &mut self,
+        device: usize,
+        server: Option<usize>,
+        score: &Score,
+        verdict: &Verdict,
+    ) -> String {
         let device = &mut self.devices[device];
         self.best_share = self.best_share.max(score.difficulty);
-        match verdict {
-            Verdict::Accepted => {
-                device.counts.accepted += 1;
-                self.blocks += u64::from(score.block.is_some());
-            }
-            Verdict::Rejected(_) => device.counts.rejected += 1,
-            Verdict::Stale(_) => device.counts.stale += 1,
+        device.counts.add(verdict, score.credit.difficulty);
+        if let Some(server) = server.and_then(|rank| self.servers.get_mut(rank)) {
+            server.counts.add(verdict, score.credit.difficulty);
+        }
+        if *verdict == Verdict::Accepted {
+            self.blocks += u64::from(score.block.is_some());
+            self.credited_work += score.credit.work;
         }
         device.label.clone()
     }
@@ -171,7 +120,11 @@ impl Stats {
         let block_rate =
             |device: &DeviceStats| Some(per_second(device.expected_blocks, now - device.active?.0));
         let blocks_per_second: f64 = self.devices.iter().filter_map(block_rate).sum();
+        let first_launch = self.devices.iter().filter_map(|device| Some(device.active?.0)).min();
         Snapshot {
+            credited_rate: (self.unit == HASH_RATE)
+                .then(|| per_second(self.credited_work, now - first_launch.unwrap_or(now))),
+            servers: self.servers.clone(),
             seconds_per_block: (blocks_per_second > 0.0).then(|| blocks_per_second.recip()),
             results_by_length,
             unit: self.unit,
@@ -183,6 +136,10 @@ impl Stats {
                 rejected: total(|counts| counts.rejected),
                 stale: total(|counts| counts.stale),
                 hardware_errors: total(|counts| counts.hardware_errors),
+                accepted_difficulty: devices
+                    .iter()
+                    .map(|device| device.counts.accepted_difficulty)
+                    .sum(),
             },
             blocks: self.blocks,
             best_share: self.best_share,
@@ -192,16 +149,6 @@ impl Stats {
 }
 
 impl DeviceStats {
-    /// True for the device's last thread.
-    pub fn worker_opened(&mut self) -> bool {
-        self.opened += 1;
-        self.opened == self.threads
-    }
-
-    pub fn worker_failed(&mut self) {
-        self.failed += 1;
-    }
-
     /// Returns the device's label.
     pub fn count_hardware_error(&mut self) -> String {
         self.counts.hardware_errors += 1;
@@ -244,14 +191,17 @@ impl DeviceStats {
         ))
     }
 
-    fn state(&self) -> DeviceState {
-        if self.failed == self.threads {
-            DeviceState::Failed
-        } else if self.opened + self.failed < self.threads {
-            DeviceState::Starting
-        } else {
-            DeviceState::Ready
-        }
+    pub fn state(&self) -> DeviceState {
+        use DeviceState::{Failed, Hot, Hung, Paused, Ready, Starting};
+        let has = |state| self.workers.contains(&state);
+        let signs = [
+            (has(Hung), Hung),
+            (self.workers.iter().all(|&state| state == Failed), Failed),
+            (has(Starting), Starting),
+            (self.is_hot, Hot),
+            (self.is_paused, Paused),
+        ];
+        signs.into_iter().find(|&(holds, _)| holds).map_or(Ready, |(_, state)| state)
     }
 
     fn recent_rate(&self, now: Instant) -> f64 {
@@ -266,11 +216,19 @@ impl DeviceStats {
 
     fn snapshot(&self, now: Instant) -> DeviceSnapshot {
         let (first, last) = self.active.unwrap_or((now, now));
+        let is_working =
+            self.workers.contains(&DeviceState::Ready) && !self.is_paused && !self.is_hot;
+        let rate = if is_working { self.recent_rate(now) } else { 0.0 };
         DeviceSnapshot {
             device: self.label.clone(),
             name: self.name.clone(),
             state: self.state(),
-            rate: self.recent_rate(now),
+            rate,
+            restarts: self.restarts,
+            pci: self.pci.clone(),
+            sensors: self.sensors,
+            per_joule: self.sensors.power.filter(|&watts| watts > 0.0).map(|watts| rate / watts),
+            facts: self.facts.clone(),
             average_rate: per_second(self.searched, now - first),
             counts: self.counts,
             figures: self.figures.clone(),
@@ -302,6 +260,7 @@ mod tests {
         let at = |millis| began + Duration::from_millis(millis);
         let mut stats = Stats::new(began);
         stats.add_device("gpu0", "card", 1);
+        stats.device(0).workers[0] = DeviceState::Ready;
         for launch in 0..3000 {
             let started = at(launch * 10);
             let worth = Worth { amount: 10.0, results: 1.0, ..Worth::default() };
@@ -316,16 +275,5 @@ mod tests {
         assert_eq!(rates(30_000), (1000.0, 1000.0));
         assert_eq!(rates(35_000).0, 500.0);
         assert_eq!(rates(60_000), (0.0, 500.0));
-    }
-
-    #[test]
-    fn a_shortfall_needs_more_than_bad_luck() {
-        for (checked, expected) in [(0, 0.0), (0, 10.0), (70, 100.0), (980_000, 1e6), (500, 100.0)]
-        {
-            assert!(!falls_short(checked, expected), "{checked} of {expected}");
-        }
-        for (checked, expected) in [(0, 15.0), (50, 100.0), (800, 1000.0), (960_000, 1e6)] {
-            assert!(falls_short(checked, expected), "{checked} of {expected}");
-        }
     }
 }

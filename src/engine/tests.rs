@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -46,6 +47,8 @@ enum Fault {
     Lies,
     /// Fails with launches in flight.
     Dies,
+    /// The same, but is sound once it has been opened again.
+    DiesOnce,
     /// Prepares jobs of multiples of 13 until it is cancelled.
     SlowToPrepare,
 }
@@ -81,10 +84,23 @@ impl Searcher<Multiples> for Card {
     }
 
     fn collect(&mut self) -> Result<Harvest<Index>> {
-        ensure!(self.fault != Fault::Dies || self.launches < 3, "fell off the bus");
+        ensure!(self.fault != Fault::Dies || self.launches < 6, "fell off the bus");
         let found = self.in_flight.pop_front().unwrap();
         Ok(if found.len() > 20 { Harvest::Overflowed } else { Harvest::Complete(found) })
     }
+}
+
+fn opener(fault: Fault) -> Arc<dyn Fn() -> Result<Tested<Multiples>> + Send + Sync> {
+    let was_opened = AtomicBool::new(false);
+    Arc::new(move || {
+        let fault = match (fault, was_opened.swap(true, Relaxed)) {
+            (Fault::DiesOnce, false) => Fault::Dies,
+            _ => fault,
+        };
+        let card = Card { fault, launches: 0, in_flight: VecDeque::new() };
+        let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
+        Tested::new(Box::new(card), String::new(), vec![answer])
+    })
 }
 
 fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
@@ -92,12 +108,9 @@ fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
         label: "card".into(),
         name: "toy".into(),
         threads: 1,
+        pci: None,
         pace: Pace { launch_time: Duration::from_millis(1), fixed_size: None, check_budget: 0.01 },
-        open: Arc::new(move || {
-            let card = Card { fault, launches: 0, in_flight: VecDeque::new() };
-            let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
-            Tested::new(Box::new(card), String::new(), vec![answer])
-        }),
+        open: opener(fault),
     };
     let reporter = Reporter::new(drop);
     (Rig::start(faults.iter().map(device).collect(), &reporter).unwrap(), reporter)
@@ -209,4 +222,31 @@ fn a_searcher_that_misses_the_known_answer_is_refused() {
     let answer = KnownAnswer { job: Multiples { indexes: 5..10, every: 7 }, winner: 7 };
     let error = Tested::new(Box::new(blind), String::new(), vec![answer]).err().unwrap();
     assert_eq!(error.to_string(), "self-test failed: the known answer was not found");
+}
+
+#[tokio::test]
+async fn a_restarted_device_finishes_the_job_that_it_failed_in() {
+    let (rig, reporter) = start(&[Fault::DiesOnce]);
+    let watchdog = Watchdog { patience: Duration::from_secs(600), remedy: Remedy::Restart };
+    let (job, expected) = multiples(97, 97_000);
+    let mut feed = rig.feed(0, &Quota::unlimited());
+    tokio::select! {
+        trouble = rig.watch(watchdog) => panic!("{trouble:?}"),
+        winners = search(&mut feed, job, Goal::Every) => assert_eq!(winners, expected),
+    }
+    let device = &reporter.snapshot().devices[0];
+    assert_eq!((device.state, device.restarts), (DeviceState::Ready, 1));
+}
+
+#[tokio::test]
+async fn a_paused_rig_finds_nothing_and_loses_nothing() {
+    let (rig, reporter) = start(&[Fault::None]);
+    rig.opened().await;
+    reporter.set_paused(true);
+    let (job, expected) = multiples(97, 5000);
+    let mut feed = rig.feed(0, &Quota::unlimited());
+    let mut searching = std::pin::pin!(search(&mut feed, job, Goal::Every));
+    assert!(tokio::time::timeout(Duration::from_millis(100), &mut searching).await.is_err());
+    reporter.set_paused(false);
+    assert_eq!(searching.await, expected);
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -10,18 +10,21 @@ use super::board::{Board, Work};
 use super::leases::{Leases, SharedLeases};
 use super::pacer::Pacer;
 use super::stats::Progress;
+use super::watchdog::Pulse;
 use super::{
     Bar, Finding, Goal, Harvest, Job, Lease, Pace, Preparation, Reporter, Searcher, Verified, Worth,
 };
 
 /// A device with this many wrong results and no right one between them is taken out of use.
 const MOST_ERRORS_IN_A_ROW: u32 = 50;
+const REST_CHECK_PERIOD: Duration = Duration::from_millis(50);
 
 pub struct Worker<'a, J: Job> {
     searcher: &'a mut dyn Searcher<J>,
     board: &'a Board<J>,
     reporter: &'a Reporter,
     device: usize,
+    pulse: &'a Pulse,
     pacer: Pacer,
     prepared: Option<(Arc<Work<J>>, SharedLeases)>,
     needs_mending: bool,
@@ -47,6 +50,7 @@ impl<'a, J: Job> Worker<'a, J> {
         reporter: &'a Reporter,
         device: usize,
         pace: Pace,
+        pulse: &'a Pulse,
     ) -> Self {
         Self {
             pacer: Pacer::new(pace, searcher.shape()),
@@ -54,6 +58,7 @@ impl<'a, J: Job> Worker<'a, J> {
             board,
             reporter,
             device,
+            pulse,
             prepared: None,
             needs_mending: false,
             in_flight: VecDeque::new(),
@@ -62,17 +67,28 @@ impl<'a, J: Job> Worker<'a, J> {
         }
     }
 
-    /// Works until the board closes or the device fails.
+    /// Works until the board closes, or the device fails or is given up.
     pub fn run(&mut self) -> Result<()> {
-        loop {
-            let seen = self.board.revision();
-            while self.in_flight.len() < self.searcher.shape().depth && self.launch()? {}
+        while !self.pulse.is_abandoned() {
+            let (seen, must_rest) = (self.board.revision(), self.reporter.must_rest(self.device));
+            while !must_rest
+                && self.in_flight.len() < self.searcher.shape().depth
+                && self.launch()?
+            {}
             if !self.in_flight.is_empty() {
                 self.collect()?;
-            } else if !self.board.wait(seen) {
-                return Ok(());
+                continue;
+            }
+            self.pulse.rest();
+            if must_rest {
+                // A job that waited for the end of a pause was not slow to start.
+                self.prepared = None;
+            }
+            if !self.board.wait(seen, must_rest.then_some(REST_CHECK_PERIOD)) {
+                break;
             }
         }
+        Ok(())
     }
 
     /// Starts a launch of the current job. False if there is nothing to do.
@@ -82,7 +98,11 @@ impl<'a, J: Job> Worker<'a, J> {
         self.prepared.take_if(|(old, _)| !Arc::ptr_eq(old, &work));
         let is_new = self.prepared.is_none();
         if is_new || self.needs_mending {
-            let is_cancelled = &|| !self.board.is_current(&work);
+            let is_cancelled = &|| {
+                self.pulse.begin_slow_step();
+                !self.board.is_current(&work)
+            };
+            self.pulse.begin_slow_step();
             let audience = Some((self.reporter, self.device));
             self.searcher.prepare(&work.job, &Preparation { is_cancelled, audience })?;
             if is_cancelled() {
@@ -111,12 +131,15 @@ impl<'a, J: Job> Worker<'a, J> {
             queued: Instant::now(),
             is_switch,
         });
+        self.pulse.begin_step();
         self.searcher.launch(&job, lease, bar)?;
         Ok(true)
     }
 
     fn collect(&mut self) -> Result<()> {
+        self.pulse.begin_step();
         let harvest = self.searcher.collect()?;
+        self.pulse.finished_launch();
         let Some(launch) = self.in_flight.pop_front() else { return Ok(()) };
         let started = launch.queued.max(self.last_collected);
         self.last_collected = Instant::now();

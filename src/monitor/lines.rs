@@ -4,7 +4,9 @@ use anstyle::{AnsiColor, Style};
 
 use super::text::{escaped, indented, plain};
 use super::units::{difficulty, duration, rate};
-use crate::engine::{DeviceSnapshot, DeviceState, Direction, Event, Snapshot, Verdict};
+use crate::engine::{
+    Counts, DeviceSnapshot, DeviceState, Direction, Event, Sensors, Snapshot, Verdict,
+};
 
 const GOOD: Style = AnsiColor::Green.on_default();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
@@ -14,9 +16,15 @@ const QUIET: Style = Style::new().dimmed();
 
 /// Colours are always written; the stream drops them where they do not belong.
 pub fn line(event: &Event) -> String {
+    line_of(None, event)
+}
+
+/// With the name of the miner that it is about, where a process has several.
+pub fn line_of(miner: Option<&str>, event: &Event) -> String {
+    let miner = miner.map_or(String::new(), |name| format!("{:<10} ", plain(name)));
     let row = |subject: &str, style: Style, kind: &str, text: &str| {
         let time = chrono::Local::now().format("%H:%M:%S");
-        format!("{QUIET}{time}{QUIET:#}  {subject:<7} {style}{kind:<9}{style:#} {text}")
+        format!("{QUIET}{time}{QUIET:#}  {miner}{subject:<7} {style}{kind:<9}{style:#} {text}")
     };
     match event {
         Event::Note { text } => row("orecart", QUIET, "note", &plain(text)),
@@ -25,6 +33,7 @@ pub fn line(event: &Event) -> String {
             row(device, GOOD, "ready", &plain(&format!("{name} ({method})")))
         }
         Event::DeviceFailed { device, error } => row(device, BAD, "failed", &indented(error)),
+        Event::DeviceHung { device } => row(device, BAD, "hung", "it has stopped answering"),
         Event::HardwareError { device, reason } => {
             row(device, BAD, "wrong", &format!("hardware error: {}", plain(reason)))
         }
@@ -72,7 +81,10 @@ pub fn line(event: &Event) -> String {
         }
         Event::Status(snapshot) => {
             let mut rows = Vec::new();
-            if snapshot.devices.len() > 1 {
+            let is_notable = |device: &DeviceSnapshot| {
+                device.state != DeviceState::Ready || device.sensors != Sensors::default()
+            };
+            if snapshot.devices.len() > 1 || snapshot.devices.iter().any(is_notable) {
                 rows.extend(
                     snapshot
                         .devices
@@ -89,7 +101,8 @@ pub fn line(event: &Event) -> String {
             rows.extend(outlook(snapshot).map(|text| row("total", QUIET, "chains", &text)));
             rows.join("\n")
         }
-        Event::Summary(snapshot) => summary(snapshot),
+        Event::Summary(snapshot) if miner.is_empty() => summary(snapshot),
+        Event::Summary(snapshot) => format!("\n{miner}{}", summary(snapshot)),
     }
 }
 
@@ -98,17 +111,21 @@ fn rates(recent: f64, average: f64, unit: &str) -> String {
 }
 
 fn device_status(device: &DeviceSnapshot, unit: &str) -> String {
-    let counts = device.counts;
-    match device.state {
-        DeviceState::Starting => "starting".into(),
-        DeviceState::Failed => "failed".into(),
-        DeviceState::Ready => format!(
-            "{}  {} accepted, {} hardware errors",
-            rates(device.rate, device.average_rate, unit),
-            counts.accepted,
-            counts.hardware_errors
-        ),
+    let Counts { accepted, hardware_errors, .. } = device.counts;
+    if device.state != DeviceState::Ready {
+        return format!("{}{}", device.state.name(), sensors(device));
     }
+    let rates = rates(device.rate, device.average_rate, unit);
+    format!("{rates}  {accepted} accepted, {hardware_errors} hardware errors{}", sensors(device))
+}
+
+fn sensors(device: &DeviceSnapshot) -> String {
+    let Sensors { temperature, power, fan } = device.sensors;
+    let readings = [(temperature, " C"), (power, " W"), (fan, "% fan")];
+    readings
+        .into_iter()
+        .filter_map(|(value, unit)| Some(format!(", {:.0}{unit}", value?)))
+        .collect()
 }
 
 fn shares(Snapshot { counts, .. }: &Snapshot) -> String {

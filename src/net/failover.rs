@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use super::backoff::Backoff;
-use crate::engine::{Event, Feed, Job};
+use crate::engine::{Event, Feed, Job, ServerState};
 
 /// Lets a backup's last shares be answered before it is dropped.
 const HANDOVER: Duration = Duration::from_secs(2);
@@ -45,6 +45,7 @@ pub async fn serve<J: Job>(
     sources: Vec<(Box<dyn Source<J>>, Feed<J>)>,
     retry_delay: Duration,
 ) -> anyhow::Error {
+    sources.iter().for_each(|(source, feed)| feed.reporter().add_server(source.name()));
     let down = watch::Sender::new(vec![false; sources.len()]);
     let keep = |(rank, (source, feed))| {
         Keeper { rank, source, feed, down: &down, backoff: Backoff::new(retry_delay) }.run()
@@ -70,8 +71,14 @@ impl<J: Job> Keeper<'_, J> {
             self.feed.withdraw();
             self.down.send_modify(|down| down[self.rank] = failure.is_some());
             match failure {
-                None => self.feed.reporter().note(format!("{} is on standby", self.source.name())),
+                None => {
+                    self.feed.reporter().set_server_state(ServerState::Standby, None);
+                    self.feed.reporter().note(format!("{} is on standby", self.source.name()));
+                }
                 Some(error) if error.is::<Misconfigured>() => {
+                    self.feed
+                        .reporter()
+                        .set_server_state(ServerState::Down, Some(format!("{error:#}")));
                     let error = error.context(self.source.name());
                     if self.down.borrow().len() > 1 {
                         self.feed.reporter().warn(format!("giving up on {error:#}"));

@@ -12,6 +12,6 @@ mod tuning;
 pub use device::{Device, PciAddress, Vendor, discover};
 pub use launches::Launches;
 pub use pinned::Pinned;
-pub use program::{Compiler, Options, Program, SourceFile, Variant};
+pub use program::{Compiler, Options, Program, SourceFile, Tune, Variant};
 pub use queue::{Allocator, Argument, Buffer, Kernel, Queue, Running};
 pub use tuning::{Design, GROUP_SIZE, Knob, open, open_untuned};

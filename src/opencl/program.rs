@@ -29,15 +29,30 @@ pub struct Options {
     pub cache: Cache,
     pub kernel_dir: Option<PathBuf>,
     pub group_size: Option<u32>,
-    /// Whether a device that was never tuned is tuned now, rather than run on defaults.
-    pub tune: bool,
+    pub tune: Tune,
     /// Held while tuning, so that a rig of equal cards tunes once and undisturbed.
     pub tuning_turn: Arc<Mutex<()>>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tune {
+    /// A device that was never tuned runs on defaults.
+    Never,
+    /// It is tuned briefly.
+    Once,
+    /// Whatever was remembered, and until no knob gains.
+    Thoroughly,
+}
+
 impl Options {
     pub fn new(cache: Cache) -> Self {
-        Self { cache, kernel_dir: None, group_size: None, tune: true, tuning_turn: Arc::default() }
+        Self {
+            cache,
+            kernel_dir: None,
+            group_size: None,
+            tune: Tune::Once,
+            tuning_turn: Arc::default(),
+        }
     }
 }
 

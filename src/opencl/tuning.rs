@@ -1,15 +1,18 @@
 //! Picks the variant of a kernel that passes its self-test and is fastest, and remembers it.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Compiler, Device, Options, SourceFile, Variant, Vendor};
+use super::{Compiler, Device, Options, SourceFile, Tune, Variant, Vendor};
 use crate::engine::{Job, KnownAnswer, Reporter, Searcher, Tested};
 
 /// The knob that every kernel has.
 pub const GROUP_SIZE: &str = "GROUP_SIZE";
 const TRIAL_SPAN: Duration = Duration::from_millis(40);
+const THOROUGH_SPAN: Duration = Duration::from_millis(250);
+const THOROUGH_PASSES: usize = 4;
 /// A variant must beat the one before by more than the noise.
 const WORTHWHILE: f64 = 1.003;
 
@@ -122,13 +125,24 @@ impl<D: Design> Tuner<'_, D> {
             options.cache.entry("tuning", &[&compiler.source, &knobs, &model, &vendor, &budget]);
 
         let turn = options.tuning_turn.lock();
-        let remembered = entry.load().and_then(|json| serde_json::from_slice(&json).ok());
+        let is_thorough = options.tune == Tune::Thoroughly;
+        let remembered = entry
+            .load()
+            .filter(|_| !is_thorough)
+            .and_then(|json| serde_json::from_slice(&json).ok());
         let values: Vec<u32> = match remembered {
             Some(values) => values,
-            None if options.tune && self.knobs.iter().any(|knob| knob.values.len() > 1) => {
-                reporter.note(format!("tuning for {}; this happens once", compiler.device.name));
-                let values = fastest(&self.knobs, |values| {
-                    self.test(values)?.speed(self.trial, TRIAL_SPAN)
+            None if options.tune != Tune::Never
+                && self.knobs.iter().any(|knob| knob.values.len() > 1) =>
+            {
+                let (span, passes, remark) = if is_thorough {
+                    (THOROUGH_SPAN, THOROUGH_PASSES, "")
+                } else {
+                    (TRIAL_SPAN, 1, "; this happens once")
+                };
+                reporter.note(format!("tuning for {}{remark}", compiler.device.name));
+                let values = fastest(&self.knobs, passes, |values| {
+                    self.test(values)?.speed(self.trial, span)
                 })?;
                 compiler.remember(&entry, &serde_json::to_vec(&values)?);
                 values
@@ -151,15 +165,21 @@ fn defaults(knobs: &[Knob]) -> Vec<u32> {
     knobs.iter().map(|knob| knob.values[0]).collect()
 }
 
-/// Turns one knob at a time. The defaults must work; any other variant that fails is passed over.
-fn fastest(knobs: &[Knob], mut speed_of: impl FnMut(&[u32]) -> Result<f64>) -> Result<Vec<u32>> {
+/// Turns one knob at a time, for up to `passes` over them all. The defaults must work; any other
+/// variant that fails is passed over.
+fn fastest(
+    knobs: &[Knob],
+    passes: usize,
+    mut speed_of: impl FnMut(&[u32]) -> Result<f64>,
+) -> Result<Vec<u32>> {
     let mut best = defaults(knobs);
-    let mut best_speed = speed_of(&best)?;
-    for (position, knob) in knobs.iter().enumerate() {
-        for &value in &knob.values[1..] {
+    let (mut best_speed, mut tried) = (speed_of(&best)?, HashSet::from([best.clone()]));
+    for (position, knob) in std::iter::repeat_n(knobs.iter().enumerate(), passes).flatten() {
+        for &value in &knob.values {
             let mut candidate = best.clone();
             candidate[position] = value;
-            if let Ok(speed) = speed_of(&candidate)
+            if tried.insert(candidate.clone())
+                && let Ok(speed) = speed_of(&candidate)
                 && speed > best_speed * WORTHWHILE
             {
                 (best, best_speed) = (candidate, speed);
@@ -176,10 +196,18 @@ mod tests {
     #[test]
     fn tuning_keeps_gains_and_passes_over_noise_and_failures() {
         let knob = |values: &[u32]| Knob { name: "KNOB", values: values.into() };
-        let best = fastest(&[knob(&[1, 2, 3]), knob(&[0, 1]), knob(&[0, 1])], |values| {
+        let best = fastest(&[knob(&[1, 2, 3]), knob(&[0, 1]), knob(&[0, 1])], 1, |values| {
             ensure!(values[0] != 3, "out of resources");
             Ok(f64::from(values[0] * 1000 + values[1] + values[2] * 100))
         });
         assert_eq!(best.unwrap(), [2, 0, 1]);
+    }
+
+    #[test]
+    fn a_later_pass_finds_a_knob_that_pays_only_with_another() {
+        let knobs = [(); 2].map(|()| Knob { name: "KNOB", values: vec![0, 1] });
+        let speed =
+            |values: &[u32]| Ok([[2.0, 3.0], [1.0, 4.0]][values[0] as usize][values[1] as usize]);
+        assert_eq!([1, 2].map(|passes| fastest(&knobs, passes, speed).unwrap()), [[0, 1], [1, 1]]);
     }
 }

@@ -2,13 +2,16 @@
 //! named for what they need; scripts/test.sh runs them all.
 
 mod commands;
+mod config;
 mod counterparts;
 mod decred;
 mod ethash;
 mod farming;
 mod getwork;
 mod kernels;
+mod monitoring;
 mod outages;
+mod packages;
 mod plots;
 mod pools;
 mod primecoin;

@@ -268,8 +268,14 @@ async fn opencl_a_damaged_dag_gives_hardware_errors_until_it_is_rebuilt() {
     let (events, received) = std::sync::mpsc::channel();
     let reporter = Reporter::new(move |event| drop(events.send(event)));
     let pace = Pace { launch_time: Duration::from_millis(5), fixed_size: None, check_budget: 0.01 };
-    let device =
-        Device { label: "cl0".into(), name: String::new(), threads: 1, pace, open: Arc::new(open) };
+    let device = Device {
+        label: "cl0".into(),
+        name: String::new(),
+        pci: None,
+        threads: 1,
+        pace,
+        open: Arc::new(open),
+    };
     let rig = Rig::start(vec![device], &reporter).unwrap();
     let mut feed = rig.feed(0, &Quota::unlimited());
     feed.post(Arc::new(job()), Goal::Every);

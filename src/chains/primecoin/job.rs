@@ -95,6 +95,7 @@ impl engine::Job for Job {
             witness,
             caption: Caption::new(chain.to_string(), [("chain", chain.to_string().into())]),
             length: Some(primes),
+            ..Score::default()
         })
     }
 }

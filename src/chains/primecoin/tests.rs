@@ -189,7 +189,7 @@ fn assert_mines_every_kind(stages: impl Stages) {
     search.self_test().unwrap().unwrap();
     search.prepare(&job, &Preparation::UNWATCHED).unwrap();
     let (mut kinds, mut found, mut expected) = (BTreeSet::new(), 0.0, 0.0);
-    for start in (0..8).map(|launch| launch * 60) {
+    for start in (0..24).map(|launch| launch * 60) {
         let (lease, bar) = (Lease { start, count: 60 }, job.bar(0.0));
         search.launch(&job, lease, bar).unwrap();
         let Harvest::Complete(claims) = search.collect().unwrap() else { panic!() };

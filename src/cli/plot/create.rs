@@ -25,10 +25,10 @@ pub struct Args {
     #[arg(value_name = "DIR", required_unless_present = "discard")]
     folders: Vec<PathBuf>,
     /// The account, as a number or an S-... address
-    #[arg(long, value_name = "ACCOUNT", value_parser = account::parse)]
+    #[arg(long, value_name = "ACCOUNT", alias = "address", value_parser = account::parse)]
     id: u64,
     /// The first nonce; each further folder goes on from the last [default: after every plot in sight]
-    #[arg(long, value_name = "N", value_parser = input::number)]
+    #[arg(long, value_name = "N", alias = "sn", value_parser = input::number)]
     start: Option<u64>,
     /// The nonces in each folder, 256 KiB each
     #[arg(long, value_name = "N", value_parser = input::positive, group = "amount")]

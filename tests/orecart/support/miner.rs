@@ -17,7 +17,10 @@ pub fn command(arguments: &str) -> Command {
     command.env("ORECART_CACHE_DIR", concat!(env!("CARGO_TARGET_TMPDIR"), "/cache"));
     // A block left by one test would be sent to the next test's node.
     let blocks = format!("{}/blocks/{:x}", env!("CARGO_TARGET_TMPDIR"), fastrand::u64(..));
-    command.env("ORECART_BLOCK_DIR", blocks).env_remove("ORECART_PASS");
+    command
+        .env("ORECART_BLOCK_DIR", blocks)
+        .env_remove("ORECART_PASS")
+        .env_remove("ORECART_API_TOKEN");
     command
 }
 

@@ -5,6 +5,7 @@ pub mod litecoin;
 pub mod miner;
 pub mod node;
 pub mod pool;
+pub mod rig;
 pub mod signum;
 
 use std::time::{Duration, Instant};

@@ -133,7 +133,7 @@ impl Farm {
                 Tested::new(reader, method, Vec::new())
             };
             let pace = Pace { launch_time: READ_TIME, fixed_size: None, check_budget: 0.0 };
-            Device { label, name, threads: 1, pace, open: Arc::new(open) }
+            Device { label, name, pci: None, threads: 1, pace, open: Arc::new(open) }
         };
         Ok(self.disks.iter().enumerate().map(device).collect())
     }

@@ -97,7 +97,7 @@ impl Reader {
             .for_each(|text| self.disk.reporter.warn(text));
         self.warnings = warnings;
 
-        (self.fields, self.nonces, self.open) = (Vec::new(), 0, None);
+        (self.fields, self.nonces, self.unreadable, self.open) = (Vec::new(), 0, 0, None);
         for plot in listing.finished() {
             self.fields.push((
                 self.nonces,
@@ -105,8 +105,21 @@ impl Reader {
             ));
             self.nonces += plot.layout.count;
         }
-        self.disk.capacity.set(self.disk.number, self.nonces);
+        self.publish_capacity();
         *self.alarm.lock() = listing.finished().max_by_key(|plot| plot.layout.count).cloned();
+    }
+
+    fn publish_capacity(&self) {
+        let (Disk { number, capacity, reporter, .. }, readable) =
+            (&self.disk, self.nonces.saturating_sub(self.unreadable));
+        capacity.set(*number, readable);
+        reporter.set_facts(
+            *number,
+            &[
+                ("plots", self.fields.len() as f64),
+                ("plot_bytes", readable as f64 * NONCE_BYTES as f64),
+            ],
+        );
     }
 
     /// The lowest hit among some columns of a plot, and its place among them.
@@ -160,7 +173,7 @@ impl Reader {
             self.disk.reporter.warn(format!("could not read {}: {error}", field.plot));
         }
         (self.open, self.unreadable) = (None, self.unreadable + (columns.end - columns.start));
-        self.disk.capacity.set(self.disk.number, self.nonces.saturating_sub(self.unreadable));
+        self.publish_capacity();
         None
     }
 }
@@ -228,6 +241,7 @@ impl Searcher<Round> for Reader {
                 / f64::from(1 << 30);
             let (label, seconds, plots) =
                 (self.disk.label(), self.began.elapsed().as_secs_f64(), self.fields.len());
+            self.disk.reporter.set_facts(self.disk.number, &[("scan_seconds", seconds)]);
             self.disk
                 .reporter
                 .note(format!("{label}: scanned {gib:.3} GiB in {seconds:.2} s; plots: {plots}"));
