@@ -5,10 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use tokio::sync::mpsc;
 
 use super::leases::SharedLeases;
-use super::{Finding, Job};
+use super::{Job, findings};
 
 /// How much of a job its source wants.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,9 +22,8 @@ pub enum Goal {
 pub struct Work<J: Job> {
     pub job: Arc<J>,
     pub goal: Goal,
-    pub posted: Instant,
     pub leases: SharedLeases,
-    pub findings: mpsc::Sender<Finding<J>>,
+    pub findings: findings::Sender<J>,
 }
 
 pub struct Board<J: Job> {
@@ -36,13 +34,16 @@ pub struct Board<J: Job> {
 struct State<J: Job> {
     /// Each source's latest work, by rank. Devices take the first.
     posted: BTreeMap<usize, Arc<Work<J>>>,
+    /// When the first of them last changed.
+    since: Instant,
     revision: u64,
     closed: bool,
 }
 
 impl<J: Job> Board<J> {
     pub fn new() -> Self {
-        let state = State { posted: BTreeMap::new(), revision: 0, closed: false };
+        let state =
+            State { posted: BTreeMap::new(), since: Instant::now(), revision: 0, closed: false };
         Self { state: Mutex::new(state), changed: Condvar::new() }
     }
 
@@ -59,7 +60,7 @@ impl<J: Job> Board<J> {
         self.change(|state| state.closed = true);
     }
 
-    /// Has idle workers look again, because a lease was given back.
+    /// Has idle workers look again, because a lease was given back or a source has caught up.
     pub fn wake(&self) {
         self.change(|_| ());
     }
@@ -71,6 +72,10 @@ impl<J: Job> Board<J> {
 
     pub fn is_current(&self, work: &Arc<Work<J>>) -> bool {
         self.current().is_some_and(|current| Arc::ptr_eq(&current, work))
+    }
+
+    pub fn current_since(&self) -> Instant {
+        self.state.lock().since
     }
 
     pub fn revision(&self) -> u64 {
@@ -87,7 +92,12 @@ impl<J: Job> Board<J> {
 
     fn change(&self, edit: impl FnOnce(&mut State<J>)) {
         let mut state = self.state.lock();
+        let first = |state: &State<J>| state.posted.values().next().map(Arc::as_ptr);
+        let before = first(&state);
         edit(&mut state);
+        if first(&state) != before {
+            state.since = Instant::now();
+        }
         state.revision += 1;
         self.changed.notify_all();
     }

@@ -1,46 +1,38 @@
 //! A source's side of the engine: jobs go in, winners come out, verdicts are recorded.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Instant;
 
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
 use super::board::{Board, Work};
+use super::findings::Queue;
 use super::leases::Leases;
-use super::{Goal, Job, Reporter, Verdict, Verified};
+use super::{Finding, Goal, Job, Reporter, Verdict, Verified};
 
-/// Winners that may wait for a source before the devices are held up.
-const BACKLOG: usize = 64;
 /// At least this many of the latest winners are remembered, to keep repeats from being sent.
 const REMEMBERED: usize = 1 << 14;
-
-pub enum Finding<J: Job> {
-    Winner(Verified<J>),
-    /// The job's space has been searched, and all of its winners have been delivered.
-    Spent(Arc<J>),
-}
 
 pub struct Feed<J: Job> {
     rank: usize,
     board: Arc<Board<J>>,
     reporter: Reporter,
     quota: Quota,
-    sender: mpsc::Sender<Finding<J>>,
-    findings: mpsc::Receiver<Finding<J>>,
+    findings: Queue<J>,
     /// A winner that waits for room in the quota.
     held: Option<Verified<J>>,
     /// A server can repeat a job, and a small space is then searched twice.
-    seen: [HashSet<[u8; 32]>; 2],
+    seen: RefCell<[HashSet<[u8; 32]>; 2]>,
     has_work: watch::Sender<bool>,
 }
 
 impl<J: Job> Feed<J> {
     pub(super) fn new(rank: usize, board: Arc<Board<J>>, reporter: Reporter, quota: Quota) -> Self {
-        let (sender, findings) = mpsc::channel(BACKLOG);
+        let findings = Queue::new();
         let has_work = watch::Sender::new(false);
         let seen = Default::default();
-        Self { rank, board, reporter, quota, sender, findings, held: None, seen, has_work }
+        Self { rank, board, reporter, quota, findings, held: None, seen, has_work }
     }
 
     pub fn reporter(&self) -> &Reporter {
@@ -55,8 +47,8 @@ impl<J: Job> Feed<J> {
     /// Replaces this feed's job. Winners of earlier jobs are still delivered.
     pub fn post(&self, job: Arc<J>, goal: Goal) {
         let leases = Leases::shared(job.space());
-        let findings = self.sender.clone();
-        self.board.post(self.rank, Work { job, goal, posted: Instant::now(), leases, findings });
+        let findings = self.findings.sender();
+        self.board.post(self.rank, Work { job, goal, leases, findings });
         self.has_work.send_replace(true);
     }
 
@@ -75,12 +67,11 @@ impl<J: Job> Feed<J> {
             if let Some(winner) = self.held.take() {
                 return Finding::Winner(winner);
             }
-            match self.findings.recv().await {
-                Some(Finding::Winner(winner)) => {
+            match self.findings.receive(&self.board).await {
+                Finding::Winner(winner) => {
                     self.held = self.is_first_sight(winner.score().hash).then_some(winner);
                 }
-                Some(spent) => return spent,
-                None => unreachable!("the feed holds a sender"),
+                spent => return spent,
             }
         }
     }
@@ -101,13 +92,15 @@ impl<J: Job> Feed<J> {
         self.quota.release(winner.score().block.is_some(), accepted);
     }
 
-    /// Drops a winner that nobody needs, such as a second solution to a solved block.
+    /// Drops a winner that nobody needs, such as a second solution to a solved block. It was not
+    /// sent, so it is no repeat if a later job has it too.
     pub fn discard(&self, winner: &Verified<J>) {
+        self.seen.borrow_mut().iter_mut().for_each(|seen| _ = seen.remove(&winner.score().hash));
         self.quota.release(winner.score().block.is_some(), false);
     }
 
     fn is_first_sight(&mut self, hash: [u8; 32]) -> bool {
-        let [newer, older] = &mut self.seen;
+        let [newer, older] = self.seen.get_mut();
         if newer.len() == REMEMBERED {
             *older = std::mem::take(newer);
         }

@@ -66,7 +66,7 @@ pub struct Score {
     pub hash: [u8; 32],
     /// The block's name, if the proof is good enough to make one.
     pub block: Option<String>,
-    /// What else the check worked out that goes with the proof, such as a mix hash.
+    /// What else the check worked out that is sent with the proof.
     pub witness: Vec<u8>,
     pub caption: Caption,
     pub credit: Credit,

@@ -9,12 +9,16 @@ mod board;
 mod check;
 mod event;
 mod feed;
+mod findings;
 mod job;
+mod launch;
 mod leases;
 mod pacer;
 mod reporter;
 mod rig;
 mod searcher;
+#[cfg(test)]
+mod simulation;
 mod snapshot;
 mod stats;
 #[cfg(test)]
@@ -26,7 +30,8 @@ mod worker;
 pub use board::Goal;
 pub use check::Verified;
 pub use event::{Direction, Event, Verdict};
-pub use feed::{Feed, Finding, Quota};
+pub use feed::{Feed, Quota};
+pub use findings::Finding;
 pub use job::{Bar, Caption, Credit, Index, Job, Lease, Score, Space};
 pub use pacer::Pace;
 pub use reporter::Reporter;

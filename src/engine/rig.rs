@@ -10,7 +10,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 
 use super::board::Board;
-use super::watchdog::{History, Pulse};
+use super::launch::Shift;
+use super::pacer::Pacer;
+use super::watchdog::History;
 use super::worker::Worker;
 use super::{DeviceState, Feed, Job, Pace, Quota, Remedy, Reporter, Tested, Trouble, Watchdog};
 
@@ -46,7 +48,7 @@ struct Seat<J: Job> {
     device: Arc<Device<J>>,
     id: usize,
     nth: usize,
-    pulse: Arc<Pulse>,
+    shift: Arc<Shift<J>>,
 }
 
 impl<J: Job> Rig<J> {
@@ -64,25 +66,26 @@ impl<J: Job> Rig<J> {
                 device.threads,
             );
             for nth in 0..device.threads {
-                let seat = Seat { device: device.clone(), id, nth, pulse: Arc::default() };
-                let thread = rig.spawn(&seat).context("could not start a worker thread")?;
+                let seat = Seat { device: device.clone(), id, nth, shift: Shift::new() };
+                let thread = rig.spawn(&seat)?;
                 rig.posts.borrow_mut().push(Post { seat, thread, history: History::new() });
             }
         }
         Ok(rig)
     }
 
-    fn spawn(&self, seat: &Seat<J>) -> std::io::Result<JoinHandle<()>> {
-        let seat = Seat { device: seat.device.clone(), pulse: seat.pulse.clone(), ..*seat };
+    fn spawn(&self, seat: &Seat<J>) -> Result<JoinHandle<()>> {
+        let seat = Seat { device: seat.device.clone(), shift: seat.shift.clone(), ..*seat };
         let (board, reporter) = (self.board.clone(), self.reporter.clone());
-        thread::Builder::new().name(seat.device.label.clone()).spawn(move || {
+        let thread = thread::Builder::new().name(seat.device.label.clone()).spawn(move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| work(&seat, &board, &reporter)));
             if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("it crashed")))
-                && !seat.pulse.is_abandoned()
+                && !seat.shift.pulse.is_abandoned()
             {
                 reporter.worker_stopped(seat.id, seat.nth, Some(&error));
             }
-        })
+        });
+        thread.context("could not start a worker thread")
     }
 
     /// Marks the workers that hang or fail, and restarts them if it may. Ends when mining cannot,
@@ -92,14 +95,16 @@ impl<J: Job> Rig<J> {
             tokio::time::sleep(WATCH_PERIOD).await;
             let mut posts = self.posts.borrow_mut();
             for Post { seat, thread, history } in posts.iter_mut() {
-                let is_hung = !thread.is_finished() && seat.pulse.is_overdue(watchdog.patience);
-                if !seat.pulse.is_abandoned() && (is_hung || thread.is_finished()) {
-                    seat.pulse.abandon();
+                let is_hung =
+                    !thread.is_finished() && seat.shift.pulse.is_overdue(watchdog.patience);
+                if !seat.shift.pulse.is_abandoned() && (is_hung || thread.is_finished()) {
+                    seat.shift.abandon();
                     if is_hung {
                         self.reporter.worker_stopped(seat.id, seat.nth, None);
                     }
                     // One that never worked is unfit, rather than in trouble.
-                    match (watchdog.remedy, seat.pulse.has_worked()) {
+                    let has_worked = seat.shift.pulse.has_worked() || history.has_restarted();
+                    match (watchdog.remedy, has_worked) {
                         (Remedy::Exit, has_worked) if has_worked || is_hung => {
                             return Trouble::Stopped(seat.device.label.clone());
                         }
@@ -108,15 +113,21 @@ impl<J: Job> Rig<J> {
                     }
                 }
                 if history.take_due_restart() {
-                    seat.pulse = Arc::default();
+                    seat.shift = Shift::new();
                     self.reporter.worker_restarted(seat.id);
-                    // If no thread can be had, the next look sees that as one more failure.
-                    self.spawn(seat).into_iter().for_each(|new| *thread = new);
+                    match self.spawn(seat) {
+                        Ok(new) => *thread = new,
+                        Err(error) => {
+                            seat.shift.abandon();
+                            self.reporter.worker_stopped(seat.id, seat.nth, Some(&error));
+                            history.plan_restart();
+                        }
+                    }
                 }
             }
             if posts
                 .iter()
-                .all(|post| post.seat.pulse.is_abandoned() && !post.history.will_restart())
+                .all(|post| post.seat.shift.pulse.is_abandoned() && !post.history.will_restart())
             {
                 return Trouble::NoDeviceLeft;
             }
@@ -147,7 +158,7 @@ impl<J: Job> Rig<J> {
             .posts
             .borrow()
             .iter()
-            .all(|post| post.thread.is_finished() || post.seat.pulse.is_abandoned())
+            .all(|post| post.thread.is_finished() || post.seat.shift.pulse.is_abandoned())
         {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
@@ -160,16 +171,17 @@ impl<J: Job> Drop for Rig<J> {
     }
 }
 
-fn work<J: Job>(seat: &Seat<J>, board: &Board<J>, reporter: &Reporter) -> Result<()> {
-    let Seat { device, id, nth, pulse } = seat;
-    pulse.begin_slow_step();
+fn work<J: Job>(seat: &Seat<J>, board: &Arc<Board<J>>, reporter: &Reporter) -> Result<()> {
+    let Seat { device, id, nth, shift } = seat;
+    shift.pulse.begin_slow_step();
     let Tested { searcher, method } = (device.open)()?;
-    if !pulse.is_abandoned() {
+    if !shift.pulse.is_abandoned() {
         reporter.worker_ready(*id, *nth, method);
     }
     // Releasing the objects of a lost device can panic or hang, so a failed searcher is leaked.
     let mut searcher = ManuallyDrop::new(searcher);
-    Worker::new(&mut **searcher, board, reporter, *id, device.pace, pulse).run()?;
+    let pacer = Pacer::new(device.pace, searcher.shape());
+    Worker::new(board.clone(), reporter.clone(), *id, pacer, shift.clone()).run(&mut **searcher)?;
     drop(ManuallyDrop::into_inner(searcher));
     Ok(())
 }

@@ -76,7 +76,7 @@ pub struct DeviceSnapshot {
     pub sensors: Sensors,
     /// The rate over the power.
     pub per_joule: Option<f64>,
-    /// What only some kinds of device have, such as a disk's plots.
+    /// What only some kinds of device have, such as a disk's capacity.
     #[serde(flatten)]
     pub facts: BTreeMap<&'static str, f64>,
     /// From the start of the first launch to the end of the last.

@@ -2,12 +2,19 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
+use super::board::Board;
+use super::launch::Shift;
+use super::pacer::Pacer;
+use super::worker::{Step, Worker};
 use super::*;
+
+const PACE: Pace =
+    Pace { launch_time: Duration::from_millis(1), fixed_size: None, check_budget: 0.01 };
 
 /// Multiples of `every` win.
 struct Multiples {
@@ -49,9 +56,15 @@ enum Fault {
     Dies,
     /// The same, but is sound once it has been opened again.
     DiesOnce,
+    /// Never answers, with launches in flight. It then fails to open once, and is sound after that.
+    HangsOnce,
+    /// Has a space of its own.
+    Disk,
     /// Prepares jobs of multiples of 13 until it is cancelled.
     SlowToPrepare,
 }
+
+static HAS_HUNG: AtomicBool = AtomicBool::new(false);
 
 struct Card {
     fault: Fault,
@@ -72,6 +85,10 @@ impl Searcher<Multiples> for Card {
         Ok(())
     }
 
+    fn own_space(&self) -> Option<Space> {
+        (self.fault == Fault::Disk).then_some(Space { indexes: 0..1000, row: 1000 })
+    }
+
     fn launch(&mut self, _job: &Multiples, lease: Lease, bar: Bar) -> Result<()> {
         let every = Index::from(bar.threshold);
         let mut found: Vec<_> = (lease.start..lease.end()).filter(|i| i % every == 0).collect();
@@ -85,16 +102,22 @@ impl Searcher<Multiples> for Card {
 
     fn collect(&mut self) -> Result<Harvest<Index>> {
         ensure!(self.fault != Fault::Dies || self.launches < 6, "fell off the bus");
+        if self.fault == Fault::HangsOnce && self.launches >= 6 {
+            HAS_HUNG.store(true, Relaxed);
+            std::thread::sleep(Duration::MAX);
+        }
         let found = self.in_flight.pop_front().unwrap();
         Ok(if found.len() > 20 { Harvest::Overflowed } else { Harvest::Complete(found) })
     }
 }
 
 fn opener(fault: Fault) -> Arc<dyn Fn() -> Result<Tested<Multiples>> + Send + Sync> {
-    let was_opened = AtomicBool::new(false);
+    let openings = AtomicUsize::new(0);
     Arc::new(move || {
-        let fault = match (fault, was_opened.swap(true, Relaxed)) {
-            (Fault::DiesOnce, false) => Fault::Dies,
+        let fault = match (fault, openings.fetch_add(1, Relaxed)) {
+            (Fault::DiesOnce, 0) => Fault::Dies,
+            (Fault::HangsOnce, 1) => anyhow::bail!("it is still being reset"),
+            (Fault::HangsOnce, 2..) => Fault::None,
             _ => fault,
         };
         let card = Card { fault, launches: 0, in_flight: VecDeque::new() };
@@ -109,7 +132,7 @@ fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
         name: "toy".into(),
         threads: 1,
         pci: None,
-        pace: Pace { launch_time: Duration::from_millis(1), fixed_size: None, check_budget: 0.01 },
+        pace: PACE,
         open: opener(fault),
     };
     let reporter = Reporter::new(drop);
@@ -118,6 +141,10 @@ fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
 
 async fn search(feed: &mut Feed<Multiples>, job: Multiples, goal: Goal) -> Vec<Index> {
     feed.post(Arc::new(job), goal);
+    winners(feed).await
+}
+
+async fn winners(feed: &mut Feed<Multiples>) -> Vec<Index> {
     let mut winners = Vec::new();
     while let Finding::Winner(winner) = feed.next().await {
         winners.push(*winner.proof());
@@ -249,4 +276,57 @@ async fn a_paused_rig_finds_nothing_and_loses_nothing() {
     assert!(tokio::time::timeout(Duration::from_millis(100), &mut searching).await.is_err());
     reporter.set_paused(false);
     assert_eq!(searching.await, expected);
+}
+
+#[tokio::test]
+async fn a_hung_device_gives_up_its_leases_and_is_restarted_until_it_opens() {
+    let (rig, reporter) = start(&[Fault::HangsOnce]);
+    let watchdog = |patience| Watchdog { patience, remedy: Remedy::Restart };
+    let (job, expected) = multiples(97, 97_000);
+    let mut feed = rig.feed(0, &Quota::unlimited());
+    feed.post(Arc::new(job), Goal::Every);
+    while !HAS_HUNG.load(Relaxed) {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+    tokio::select! {
+        biased;
+        () = reporter.until(|states| states == [DeviceState::Hung]) => {}
+        trouble = rig.watch(watchdog(Duration::ZERO)) => panic!("{trouble:?}"),
+    }
+    tokio::select! {
+        trouble = rig.watch(watchdog(Duration::from_secs(600))) => panic!("{trouble:?}"),
+        winners = winners(&mut feed) => assert_eq!(winners, expected),
+    }
+    assert_eq!(reporter.snapshot().devices[0].restarts, 2);
+}
+
+#[test]
+fn a_disk_goes_on_after_a_pause_from_where_it_was() {
+    let (board, reporter) = (Arc::new(Board::new()), Reporter::new(drop));
+    let feed = Feed::new(0, board.clone(), reporter.clone(), Quota::unlimited());
+    let (job, expected) = multiples(97, 1000);
+    feed.post(Arc::new(job), Goal::Every);
+    let mut disk = Card { fault: Fault::Disk, launches: 0, in_flight: VecDeque::new() };
+    let (id, pacer) = (reporter.add_device("disk", "toy", None, 1), Pacer::new(PACE, disk.shape()));
+    let mut worker = Worker::new(board, reporter.clone(), id, pacer, Shift::new());
+    worker.step(&mut disk).unwrap();
+    for is_paused in [true, false] {
+        reporter.set_paused(is_paused);
+        while let Step::Worked = worker.step(&mut disk).unwrap() {}
+    }
+    assert_eq!(reporter.snapshot().devices[0].checked, expected.len() as u64);
+}
+
+#[test]
+fn a_switch_to_a_backups_old_job_is_timed_from_the_failover() {
+    let board = Arc::new(Board::new());
+    let feeds =
+        [0, 1].map(|rank| Feed::new(rank, board.clone(), Reporter::new(drop), Quota::unlimited()));
+    feeds[0].post(Arc::new(multiples(97, 1000).0), Goal::Every);
+    let posted = board.current_since();
+    feeds[1].post(Arc::new(multiples(97, 1000).0), Goal::Every);
+    assert_eq!(board.current_since(), posted);
+    let failed = Instant::now();
+    feeds[0].withdraw();
+    assert!(board.current_since() >= failed);
 }

@@ -102,6 +102,10 @@ impl History {
             .then(|| Instant::now() + FIRST_RESTART_DELAY * (1 << self.restarts));
     }
 
+    pub fn has_restarted(&self) -> bool {
+        self.restarts > 0
+    }
+
     pub fn will_restart(&self) -> bool {
         self.restart_at.is_some()
     }

@@ -1,150 +1,156 @@
 //! One searcher's loop: lease, launch, collect, check.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
 use super::board::{Board, Work};
+use super::launch::{Launch, Shift};
 use super::leases::{Leases, SharedLeases};
 use super::pacer::Pacer;
 use super::stats::Progress;
-use super::watchdog::Pulse;
-use super::{
-    Bar, Finding, Goal, Harvest, Job, Lease, Pace, Preparation, Reporter, Searcher, Verified, Worth,
-};
+use super::{Finding, Goal, Harvest, Job, Preparation, Reporter, Searcher, Verified, Worth};
 
 /// A device with this many wrong results and no right one between them is taken out of use.
 const MOST_ERRORS_IN_A_ROW: u32 = 50;
 const REST_CHECK_PERIOD: Duration = Duration::from_millis(50);
 
-pub struct Worker<'a, J: Job> {
-    searcher: &'a mut dyn Searcher<J>,
-    board: &'a Board<J>,
-    reporter: &'a Reporter,
+pub struct Worker<J: Job> {
+    board: Arc<Board<J>>,
+    reporter: Reporter,
     device: usize,
-    pulse: &'a Pulse,
+    shift: Arc<Shift<J>>,
     pacer: Pacer,
     prepared: Option<(Arc<Work<J>>, SharedLeases)>,
     needs_mending: bool,
-    in_flight: VecDeque<Launch<J>>,
+    /// A job that waited for the end of a pause was not slow to start.
+    has_rested: bool,
     last_collected: Instant,
     errors_in_a_row: u32,
 }
 
-struct Launch<J: Job> {
-    work: Arc<Work<J>>,
-    leases: SharedLeases,
-    lease: Lease,
-    bar: Bar,
-    queued: Instant,
-    /// Whether the device moved to this job from another, rather than from rest.
-    is_switch: bool,
+pub enum Step {
+    Worked,
+    /// There is nothing to do until the board differs from revision `seen`, or for `longest`.
+    Idle {
+        seen: u64,
+        longest: Option<Duration>,
+    },
 }
 
-impl<'a, J: Job> Worker<'a, J> {
+impl<J: Job> Worker<J> {
     pub fn new(
-        searcher: &'a mut dyn Searcher<J>,
-        board: &'a Board<J>,
-        reporter: &'a Reporter,
+        board: Arc<Board<J>>,
+        reporter: Reporter,
         device: usize,
-        pace: Pace,
-        pulse: &'a Pulse,
+        pacer: Pacer,
+        shift: Arc<Shift<J>>,
     ) -> Self {
         Self {
-            pacer: Pacer::new(pace, searcher.shape()),
-            searcher,
             board,
             reporter,
             device,
-            pulse,
+            shift,
+            pacer,
             prepared: None,
             needs_mending: false,
-            in_flight: VecDeque::new(),
+            has_rested: false,
             last_collected: Instant::now(),
             errors_in_a_row: 0,
         }
     }
 
     /// Works until the board closes, or the device fails or is given up.
-    pub fn run(&mut self) -> Result<()> {
-        while !self.pulse.is_abandoned() {
-            let (seen, must_rest) = (self.board.revision(), self.reporter.must_rest(self.device));
-            while !must_rest
-                && self.in_flight.len() < self.searcher.shape().depth
-                && self.launch()?
-            {}
-            if !self.in_flight.is_empty() {
-                self.collect()?;
-                continue;
-            }
-            self.pulse.rest();
-            if must_rest {
-                // A job that waited for the end of a pause was not slow to start.
-                self.prepared = None;
-            }
-            if !self.board.wait(seen, must_rest.then_some(REST_CHECK_PERIOD)) {
+    pub fn run(mut self, searcher: &mut dyn Searcher<J>) -> Result<()> {
+        while !self.shift.pulse.is_abandoned() {
+            if let Step::Idle { seen, longest } = self.step(searcher)?
+                && !self.board.wait(seen, longest)
+            {
                 break;
             }
         }
         Ok(())
     }
 
+    /// Starts one launch or, failing that, collects one. It waits for nothing but the device.
+    pub fn step(&mut self, searcher: &mut dyn Searcher<J>) -> Result<Step> {
+        let (seen, must_rest) = (self.board.revision(), self.reporter.must_rest(self.device));
+        self.has_rested |= must_rest;
+        if !must_rest && self.shift.in_flight() < searcher.shape().depth && self.launch(searcher)? {
+            return Ok(Step::Worked);
+        }
+        if self.shift.in_flight() > 0 {
+            self.collect(searcher)?;
+            return Ok(Step::Worked);
+        }
+        self.shift.pulse.rest();
+        Ok(Step::Idle { seen, longest: must_rest.then_some(REST_CHECK_PERIOD) })
+    }
+
     /// Starts a launch of the current job. False if there is nothing to do.
-    fn launch(&mut self) -> Result<bool> {
+    fn launch(&mut self, searcher: &mut dyn Searcher<J>) -> Result<bool> {
         let Some(work) = self.board.current() else { return Ok(false) };
-        let had_work = self.prepared.is_some();
-        self.prepared.take_if(|(old, _)| !Arc::ptr_eq(old, &work));
-        let is_new = self.prepared.is_none();
-        if is_new || self.needs_mending {
-            let is_cancelled = &|| {
-                self.pulse.begin_slow_step();
-                !self.board.is_current(&work)
-            };
-            self.pulse.begin_slow_step();
-            let audience = Some((self.reporter, self.device));
-            self.searcher.prepare(&work.job, &Preparation { is_cancelled, audience })?;
-            if is_cancelled() {
-                self.prepared = None;
-                return Ok(false);
-            }
-            self.needs_mending = false;
+        let has_rested = std::mem::take(&mut self.has_rested);
+        let left = self.prepared.take_if(|(old, _)| !Arc::ptr_eq(old, &work));
+        let switched = left.filter(|_| !has_rested).map(|_| self.board.current_since());
+        if (self.prepared.is_none() || self.needs_mending) && !self.prepare(searcher, &work)? {
+            self.prepared = None;
+            return Ok(false);
         }
         let (_, leases) = self.prepared.get_or_insert_with(|| {
-            let own = self.searcher.own_space().map(Leases::shared);
+            let own = searcher.own_space().map(Leases::shared);
             (work.clone(), own.unwrap_or_else(|| work.leases.clone()))
         });
-        let leases = leases.clone();
-        let bar = work.job.bar(self.pacer.near_miss_odds());
+        // A source that is behind slows the devices, instead of losing winners.
+        if work.findings.is_backed_up() {
+            return Ok(false);
+        }
+        let (job, bar) = (work.job.clone(), work.job.bar(self.pacer.near_miss_odds()));
         let Some(lease) = leases.lock().take(self.pacer.size(bar.odds)) else {
             return Ok(false);
         };
-        let job = work.job.clone();
-        let is_switch = is_new && had_work;
-        // Recorded first, so that the lease is given back if the launch fails.
-        self.in_flight.push_back(Launch {
+        // Recorded first, so that the lease is given back if the launch fails or hangs.
+        let is_wanted = self.shift.add(Launch {
+            board: self.board.clone(),
             work,
-            leases,
+            leases: leases.clone(),
             lease,
             bar,
             queued: Instant::now(),
-            is_switch,
+            switched,
+            is_searched: false,
         });
-        self.pulse.begin_step();
-        self.searcher.launch(&job, lease, bar)?;
-        Ok(true)
+        if is_wanted {
+            self.shift.pulse.begin_step();
+            searcher.launch(&job, lease, bar)?;
+        }
+        Ok(is_wanted)
     }
 
-    fn collect(&mut self) -> Result<()> {
-        self.pulse.begin_step();
-        let harvest = self.searcher.collect()?;
-        self.pulse.finished_launch();
-        let Some(launch) = self.in_flight.pop_front() else { return Ok(()) };
+    /// False if it was cancelled.
+    fn prepare(&mut self, searcher: &mut dyn Searcher<J>, work: &Arc<Work<J>>) -> Result<bool> {
+        let pulse = &self.shift.pulse;
+        let is_cancelled = &|| {
+            pulse.begin_slow_step();
+            pulse.is_abandoned() || !self.board.is_current(work)
+        };
+        pulse.begin_slow_step();
+        let audience = Some((&self.reporter, self.device));
+        searcher.prepare(&work.job, &Preparation { is_cancelled, audience })?;
+        let is_done = !is_cancelled();
+        self.needs_mending &= !is_done;
+        Ok(is_done)
+    }
+
+    fn collect(&mut self, searcher: &mut dyn Searcher<J>) -> Result<()> {
+        self.shift.pulse.begin_step();
+        let harvest = searcher.collect()?;
+        self.shift.pulse.finished_launch();
+        let Some(mut launch) = self.shift.take_oldest() else { return Ok(()) };
         let started = launch.queued.max(self.last_collected);
         self.last_collected = Instant::now();
         let Harvest::Complete(proofs) = harvest else {
-            self.give_back(&launch);
             self.pacer.overflowed(launch.lease.count);
             ensure!(launch.lease.count > 1, "the device reports more results than it has searched");
             return Ok(());
@@ -156,24 +162,24 @@ impl<'a, J: Job> Worker<'a, J> {
             Worth { amount: count, results: count * launch.bar.odds, ..Worth::default() };
         let mut progress = Progress {
             started,
-            worth: self.searcher.worth().unwrap_or(by_count),
+            worth: searcher.worth().unwrap_or(by_count),
             checked: 0,
             lengths: Vec::new(),
-            job_switch: launch.is_switch.then(|| started - launch.work.posted),
+            job_switch: launch.switched.map(|since| started - since),
         };
-        self.check_all(&launch, proofs, &mut progress);
+        self.check_all(searcher, &launch, proofs, &mut progress);
         self.reporter.progress(self.device, &progress);
-        if self.errors_in_a_row >= MOST_ERRORS_IN_A_ROW {
-            self.give_back(&launch);
-            anyhow::bail!("{MOST_ERRORS_IN_A_ROW} results in a row were wrong; check its clocks");
-        }
-        let is_spent = launch.leases.lock().finish();
-        announce_if_spent(&launch.work, is_spent);
+        ensure!(
+            self.errors_in_a_row < MOST_ERRORS_IN_A_ROW,
+            "{MOST_ERRORS_IN_A_ROW} results in a row were wrong; check its clocks"
+        );
+        launch.is_searched = true;
         Ok(())
     }
 
     fn check_all(
         &mut self,
+        searcher: &mut dyn Searcher<J>,
         launch: &Launch<J>,
         mut proofs: Vec<J::Proof>,
         progress: &mut Progress,
@@ -194,7 +200,7 @@ impl<'a, J: Job> Worker<'a, J> {
                 Err(reason) => {
                     self.errors_in_a_row += 1;
                     self.reporter.hardware_error(self.device, reason);
-                    if self.searcher.was_wrong() {
+                    if searcher.was_wrong() {
                         (self.needs_mending, self.errors_in_a_row) = (true, 0);
                     }
                     continue;
@@ -206,9 +212,7 @@ impl<'a, J: Job> Worker<'a, J> {
             if !verified.score().wins {
                 continue;
             }
-            // This blocks when the source is behind, which slows the device instead of losing
-            // winners. It fails only when the source is gone.
-            let _ = work.findings.blocking_send(Finding::Winner(verified));
+            work.findings.send(Finding::Winner(verified));
             if work.goal == Goal::Lowest {
                 launch.leases.lock().cut_off(index);
                 progress.worth.results = (index - lease.start + 1) as f64 * bar.odds;
@@ -216,23 +220,11 @@ impl<'a, J: Job> Worker<'a, J> {
             }
         }
     }
-
-    fn give_back(&self, launch: &Launch<J>) {
-        let is_spent = launch.leases.lock().give_back(launch.lease);
-        announce_if_spent(&launch.work, is_spent);
-        self.board.wake();
-    }
 }
 
-impl<J: Job> Drop for Worker<'_, J> {
+impl<J: Job> Drop for Worker<J> {
     /// Leaves what a failed device held to the others.
     fn drop(&mut self) {
-        self.in_flight.iter().for_each(|launch| self.give_back(launch));
-    }
-}
-
-fn announce_if_spent<J: Job>(work: &Work<J>, is_spent: bool) {
-    if is_spent {
-        let _ = work.findings.blocking_send(Finding::Spent(work.job.clone()));
+        self.shift.give_all_back();
     }
 }
