@@ -9,6 +9,8 @@ mod ethash;
 mod farming;
 mod getwork;
 mod kernels;
+#[cfg(target_os = "linux")]
+mod limits;
 mod monitoring;
 mod outages;
 mod packages;

@@ -24,6 +24,20 @@ pub fn command(arguments: &str) -> Command {
     command
 }
 
+/// The same under resource limits, written as for `prlimit`.
+#[cfg(target_os = "linux")]
+pub fn limited(limits: &str, arguments: &str) -> Command {
+    let (plain, mut limited) = (command(arguments), Command::new("prlimit"));
+    limited.args(limits.split(' ')).arg(plain.get_program()).args(plain.get_args());
+    for (name, value) in plain.get_envs() {
+        match value {
+            Some(value) => limited.env(name, value),
+            None => limited.env_remove(name),
+        };
+    }
+    limited
+}
+
 pub fn run(arguments: &str) -> Output {
     Miner::start(arguments).finish()
 }
@@ -129,6 +143,15 @@ impl Miner {
     #[track_caller]
     pub fn wait_for(&self, words: &str) {
         wait_until(&format!("the log says {words:?}"), || self.times_said(words) > 0);
+    }
+
+    /// The port that ends the line of the log with these words, for a listener that chose its own.
+    #[cfg(target_os = "linux")]
+    pub fn port_after(&self, words: &str) -> u16 {
+        self.wait_for(words);
+        let log = self.streams[1].0.lock();
+        let line = log.lines().find(|line| line.contains(words)).unwrap();
+        line.rsplit(':').next().unwrap().parse().unwrap()
     }
 
     /// A number from /proc/PID/status, such as `Threads` or `VmHWM` (in KiB).
