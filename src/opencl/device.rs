@@ -127,6 +127,9 @@ impl Device {
         } else {
             Vendor::Portable
         };
+        // Groups have one dimension, which has a limit of its own.
+        let longest_side = handle.max_work_item_sizes()?.first().copied().unwrap_or(usize::MAX);
+        let largest_group = handle.max_work_group_size()?.min(longest_side);
         Ok(Self {
             name: handle.name()?.trim().into(),
             platform: platform.name()?.trim().into(),
@@ -140,7 +143,7 @@ impl Device {
             memory_budget: memory / 4 * 3,
             memory_limit: memory,
             largest_buffer: handle.max_mem_alloc_size()?,
-            largest_group: handle.max_work_group_size()?.try_into().unwrap_or(u32::MAX),
+            largest_group: largest_group.try_into().unwrap_or(u32::MAX),
             handle,
         })
     }

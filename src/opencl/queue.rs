@@ -107,9 +107,33 @@ impl Queue {
         let event = unsafe {
             self.0.enqueue_nd_range_kernel(kernel.get(), 1, ptr::null(), &items, group_size, &[])
         };
-        let event = event.with_context(|| format!("could not start kernel {name}"))?;
+        let event = event.with_context(|| {
+            let excess = self.excess(kernel, *group_size).unwrap_or_default();
+            format!("could not start kernel {name}{excess}")
+        })?;
         self.0.flush().with_context(|| format!("could not send kernel {name} to the device"))?;
         Ok(Running(event))
+    }
+
+    /// The limit that a refused kernel is over. Not asked beforehand, since drivers also run
+    /// kernels that are over the limits which they report.
+    fn excess(&self, kernel: &opencl3::kernel::Kernel, group_size: usize) -> Option<String> {
+        let device = opencl3::device::Device::new(self.0.device().ok()?.cast());
+        let (needed, room) =
+            (kernel.get_local_mem_size(device.id()).ok()?, device.local_mem_size().ok()?);
+        if needed > room {
+            return Some(format!(
+                ", which needs {needed} bytes of local memory where the device has {room}; \
+                 try a smaller --work-size"
+            ));
+        }
+        let most = kernel.get_work_group_size(device.id()).ok()?;
+        (group_size > most).then(|| format!("; try a --work-size of at most {most}"))
+    }
+
+    /// Other queues may use what this one wrote only after this. It may keep a core busy.
+    pub fn finish(&self) -> Result<()> {
+        self.0.finish().context("the device did not finish its commands")
     }
 
     /// Fills `into` from element `first` of `buffer` on.
@@ -121,7 +145,7 @@ impl Queue {
         event.map(drop).context("could not read from the device")
     }
 
-    /// Overwrites the start of `buffer`.
+    /// Overwrites the start of `buffer`, as later commands of this queue see it.
     pub fn write<T: Pod>(&self, buffer: &mut Buffer<T>, from: &[T]) -> Result<()> {
         self.write_at(buffer, 0, from)
     }
@@ -148,9 +172,14 @@ impl Running {
         Ok(())
     }
 
+    /// Once it is, any queue may use what the kernel wrote.
     pub fn is_done(&self) -> Result<bool> {
         let status = self.0.command_execution_status().context("the device stopped answering")?.0;
         ensure!(status >= 0, "a launch failed: {}", ClError(status));
+        if status == CL_COMPLETE {
+            // Returns at once. A wait synchronises memory, and asking for the status does not.
+            self.0.wait().context("a launch failed")?;
+        }
         Ok(status == CL_COMPLETE)
     }
 }

@@ -11,11 +11,10 @@ use super::epoch::Epoch;
 use super::light::Light;
 use super::{Node, Page, plain};
 use crate::engine::{Lease, Preparation};
-use crate::opencl::{Allocator, Buffer, Compiler, Kernel, Launches, Queue};
+use crate::opencl::{Allocator, Buffer, Compiler, Kernel, Launches, Queue, Vendor};
 
-/// A driver must grant a quarter of its memory in one buffer, so four are always enough.
+/// OpenCL 1.2 grants a quarter of the memory in one buffer, so four are enough.
 const SPLIT_BITS: u32 = 2;
-const DEPTH: usize = 2;
 /// Well under any display watchdog.
 const SLICE_TIME: Duration = Duration::from_millis(10);
 const FIRST_SLICE: u64 = 1 << 12;
@@ -79,17 +78,22 @@ pub struct Builder {
     largest_buffer: u64,
     transfers: Queue,
     slices: Launches,
+    /// The slices in flight at full speed.
+    depth: usize,
     slice_nodes: u64,
 }
 
 impl Builder {
     pub fn new(compiler: &Compiler, kernel: Kernel) -> Result<Self> {
+        // OpenCL leaves it undefined for two queues to write one buffer at once. NVIDIA allows it.
+        let depth = if compiler.device.vendor == Vendor::Nvidia { 2 } else { 1 };
         Ok(Self {
             kernel,
             allocator: compiler.allocator(),
             largest_buffer: compiler.device.largest_buffer,
             transfers: Queue::new(&compiler.allocator())?,
-            slices: Launches::new(compiler, DEPTH)?,
+            slices: Launches::new(compiler, depth)?,
+            depth,
             slice_nodes: FIRST_SLICE,
         })
     }
@@ -108,6 +112,7 @@ impl Builder {
         let pieces = (0..1 << split_bits).map(piece).collect::<Result<_>>()?;
         let mut cache = self.allocator.buffer(nodes.len())?;
         self.transfers.write(&mut cache, nodes)?;
+        self.transfers.finish()?;
         let (table, building) =
             (Table::new(epoch.pages, split_bits), Building { cache, nodes_started: 0 });
         Ok(DeviceDag { light: light.clone(), table, pieces, building: Some(building) })
@@ -115,9 +120,11 @@ impl Builder {
 
     /// Goes on at full speed until the DAG is built or the job is cancelled.
     pub fn finish(&mut self, dag: &mut DeviceDag, preparation: &Preparation) -> Result<()> {
+        // A slice from beside the search may still hold the only queue.
+        self.drain()?;
         let (mut last_slice, mut last_note) = (Instant::now(), Instant::now());
         while let Some(started) = self.start_slice(dag, self.slice_nodes)? {
-            if self.slices.in_flight() == DEPTH {
+            if self.slices.in_flight() == self.depth {
                 self.slices.finish()?;
                 let took = std::mem::replace(&mut last_slice, Instant::now()).elapsed();
                 if took < SLICE_TIME / 2 {
@@ -200,6 +207,7 @@ impl Builder {
     #[cfg(test)]
     pub fn damage(&self, dag: &mut DeviceDag, pages: usize) {
         self.transfers.write(&mut dag.pieces[0], &vec![[0; 32]; pages]).unwrap();
+        self.transfers.finish().unwrap();
     }
 }
 

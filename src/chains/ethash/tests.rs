@@ -254,6 +254,19 @@ fn opencl_the_next_dag_is_built_beside_the_search() {
     assert_agrees_on(next, &mut searcher, "the next epoch");
 }
 
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_a_dag_that_was_begun_beside_the_search_is_finished_when_due() {
+    let (mut searcher, next) = (device_search(first_device()), shrunken_job(1));
+    next.light.nodes().unwrap();
+    let job = Job { next: Some(next.light.clone()), ..shrunken_job(0) };
+    searcher.prepare(&job, &Preparation::UNWATCHED).unwrap();
+    searcher.launch(&job, Lease { start: 0, count: 64 }, job.bar(0.0)).unwrap();
+    searcher.collect().unwrap();
+    assert!(!searcher.spare_is_built());
+    assert_agrees_on(next, &mut searcher, "the next epoch");
+}
+
 #[tokio::test]
 #[ignore = "needs an OpenCL device"]
 async fn opencl_a_damaged_dag_gives_hardware_errors_until_it_is_rebuilt() {
