@@ -5,17 +5,18 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use serde_json::json;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::hardware::{self, Hardware};
 use super::{Error, Outcome, Status, bad_arguments, input};
 use crate::chains::signum::nonces::{Means, Tally};
 use crate::chains::{Algorithm, BenchWishes, Name, Task, signum};
-use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Rig};
+use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Remedy, Rig, Watchdog};
 use crate::monitor::{Monitor, text, units};
 
-/// For the launches in flight when time is up.
-const DRAIN: Duration = Duration::from_secs(10);
+/// A CPU's driver compiles a kernel again when its launches grow, which can take a busy machine long.
+const WATCHDOG: Watchdog =
+    Watchdog { patience: Duration::from_secs(120), remedy: Remedy::Continue };
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -62,24 +63,26 @@ impl Task for Bench<'_> {
         let reporter = monitor.reporter().clone();
         let rig = Rig::start(self.hardware.devices(&algorithm, &reporter), &reporter)?;
         let feed = rig.feed(0, &Quota::unlimited());
-        rig.opened().await;
-        feed.post(job.clone(), Goal::Every);
-        let is_preparing = |device: &DeviceSnapshot| {
-            device.state != DeviceState::Failed && device.sustained_rate == 0.0
+        let is_preparing =
+            |device: &DeviceSnapshot| is_working(device) && device.sustained_rate == 0.0;
+        let measure = async {
+            rig.opened().await;
+            feed.post(job.clone(), Goal::Every);
+            while reporter.snapshot().devices.iter().any(is_preparing) {
+                sleep(Duration::from_millis(10)).await;
+            }
+            sleep(self.args.seconds).await;
+            rig.stop().await;
         };
-        while reporter.snapshot().devices.iter().any(is_preparing) {
-            sleep(Duration::from_millis(10)).await;
-        }
         tokio::select! {
-            () = sleep(self.args.seconds) => {}
-            _ = rig.all_failed() => {}
+            () = measure => {}
+            _ = rig.watch(WATCHDOG) => {}
         }
-        let drained = timeout(DRAIN, rig.stop()).await;
         drop(monitor);
 
-        let mut faults = Vec::from_iter(drained.err().map(|_| "a device did not finish".into()));
+        let mut faults = Vec::new();
         for device in reporter.snapshot().devices {
-            if device.state != DeviceState::Failed {
+            if is_working(&device) {
                 let figures = device.figures.iter().map(|(&name, &figure)| (name.into(), figure));
                 let line = Line {
                     algo: algorithm.name(),
@@ -133,10 +136,14 @@ impl Task for Bench<'_> {
     }
 }
 
+fn is_working(device: &DeviceSnapshot) -> bool {
+    ![DeviceState::Failed, DeviceState::Hung].contains(&device.state)
+}
+
 fn fault(device: &DeviceSnapshot) -> Option<String> {
     let DeviceSnapshot { checked, expected, counts, .. } = device;
-    if device.state == DeviceState::Failed {
-        Some("failed".into())
+    if !is_working(device) {
+        Some("stopped working".into())
     } else if counts.hardware_errors > 0 {
         Some(format!("gave {} wrong results", counts.hardware_errors))
     } else if device.falls_short() {

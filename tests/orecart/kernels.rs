@@ -23,9 +23,13 @@ fn solve_genesis(options: &str) -> std::process::Command {
     command(&format!("solve -d 0 {GENESIS} --start {} --count 99 {options}", GENESIS_NONCE - 50))
 }
 
+/// Repeats a run that the driver's compiler, or a busy machine, left too little time to judge by.
 fn bench_with(kernels: &TempDir) -> Output {
-    let mut bench = command("bench -a sha256d -d 0 --seconds 6 --work-size 64 --kernel-dir");
-    run_command(bench.arg(kernels.path()))
+    let mut bench = command("bench -a sha256d -d 0 --seconds 2 --work-size 64 --json --kernel-dir");
+    bench.arg(kernels.path());
+    let is_telling =
+        |output: &Output| output.lines().iter().all(|line| line["expected"].as_f64() > Some(300.0));
+    (0..50).map(|_| run_command(&mut bench)).find(is_telling).unwrap()
 }
 
 #[test]
