@@ -29,6 +29,16 @@ impl<T: Pod> Slab<T> {
         let _ = map.advise_range(memmap2::Advice::HugePage, start, size / HUGE_PAGE * HUGE_PAGE);
         Ok(Self { map, bytes: start..start + size, element: PhantomData })
     }
+
+    /// Makes it take its memory now, where the system has a way to ask for that.
+    pub fn touch(&self) {
+        #[cfg(target_os = "linux")]
+        let _ = self.map.advise_range(
+            memmap2::Advice::PopulateWrite,
+            self.bytes.start,
+            self.bytes.len(),
+        );
+    }
 }
 
 impl<T: Pod> Deref for Slab<T> {

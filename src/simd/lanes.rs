@@ -8,8 +8,8 @@ pub const MOST_LANES: usize = 16;
 
 /// A vector of `u32`. Sums wrap, and shift counts run from 1 to 31.
 ///
-/// Write other three-input logic with the operators: the compiler folds constants first, and then
-/// finds `vpternlog` by itself.
+/// Where constants may fold, write three-input logic with the operators, and the compiler finds
+/// `vpternlog` afterwards. The methods are for logic that it would regroup and make longer.
 pub trait Lanes:
     bytemuck::Pod
     + Add<Output = Self>
@@ -60,6 +60,22 @@ pub trait Lanes:
     #[inline(always)]
     fn majority(self, b: Self, c: Self) -> Self {
         b ^ ((self ^ b) & (b ^ c))
+    }
+
+    /// `self` is the operand that is ready last.
+    #[inline(always)]
+    fn xor3(self, b: Self, c: Self) -> Self {
+        self ^ (b ^ c).opaque()
+    }
+
+    #[inline(always)]
+    fn xor_and_not(self, b: Self, c: Self) -> Self {
+        self ^ (b & (c ^ Self::splat(u32::MAX)))
+    }
+
+    #[inline(always)]
+    fn xnor(self, other: Self) -> Self {
+        self ^ other ^ Self::splat(u32::MAX)
     }
 
     /// The same value, which the compiler may not regroup with the sum that it goes into. Left

@@ -169,6 +169,9 @@ mod tests {
                 same(x & y, &|a, b| a & b);
                 same(x | y, &|a, b| a | b);
                 same(x.majority(y, x + y), &|a, b| (a & b) | ((a | b) & a.wrapping_add(b)));
+                same(x.xor3(y, x + y), &|a, b| a ^ b ^ a.wrapping_add(b));
+                same(x.xor_and_not(y, x + y), &|a, b| a ^ (b & !a.wrapping_add(b)));
+                same(x.xnor(y), &|a, b| !(a ^ b));
                 same(x.swap_bytes(), &|a, _| a.swap_bytes());
                 for bits in 1..32 {
                     same(x.shift_left(bits), &|a, _| a << bits);

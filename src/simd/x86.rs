@@ -138,6 +138,16 @@ impl Lanes for Avx2 {
     }
 }
 
+macro_rules! three_input_logic {
+    ($($name:ident: $truth_table:literal),+) => {$(
+        #[inline(always)]
+        fn $name(self, b: Self, c: Self) -> Self {
+            // SAFETY: only `run_avx512` uses this type.
+            Self(unsafe { _mm512_ternarylogic_epi32::<$truth_table>(self.0, b.0, c.0) })
+        }
+    )+};
+}
+
 impl Lanes for Avx512 {
     type Wide = Avx512Wide;
 
@@ -162,10 +172,12 @@ impl Lanes for Avx512 {
 
     opaque!("avx512f", __m512i, zmm_reg);
 
+    three_input_logic!(majority: 0xe8, xor3: 0x96, xor_and_not: 0xb4);
+
     #[inline(always)]
-    fn majority(self, b: Self, c: Self) -> Self {
+    fn xnor(self, other: Self) -> Self {
         // SAFETY: only `run_avx512` uses this type.
-        Self(unsafe { _mm512_ternarylogic_epi32::<0xe8>(self.0, b.0, c.0) })
+        Self(unsafe { _mm512_ternarylogic_epi32::<0xc3>(self.0, other.0, other.0) })
     }
 
     #[inline(always)]

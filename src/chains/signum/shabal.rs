@@ -61,26 +61,20 @@ const fn has_few_registers<L: Lanes>() -> bool {
     L::COUNT < 16
 }
 
-/// Keeps a term off the chain that each step waits for.
-#[inline(always)]
-fn apart<L: Lanes>(term: L) -> L {
-    if has_few_registers::<L>() { term.opaque() } else { term }
-}
-
 /// Shabal's permutation, but for its first two steps.
 #[inline(always)]
 fn permute<L: Lanes>(a: &mut [Word<L>; 12], b: &mut Block<L>, c: &Block<L>, m: &Block<L>) {
-    let (ones, mut last) = (L::splat(u32::MAX), a[11]);
+    let mut last = a[11];
     unroll!(pass in [0, 1, 2] {
         unroll!(i in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15] {
             let j = (16 * pass + i) % 12;
             each_stream!(s => {
                 let turned = last[s].rotate_right(17);
-                let mixed = (turned + turned.shift_left(2).opaque()) ^ apart(a[j][s] ^ c[(24 - i) % 16][s]);
-                let others = b[(i + 13) % 16][s] ^ (b[(i + 9) % 16][s] & (b[(i + 6) % 16][s] ^ ones)) ^ m[i][s];
-                last[s] = (mixed + (mixed + mixed).opaque()) ^ apart(others);
+                let mixed = (turned + turned.shift_left(2).opaque()).xor3(a[j][s], c[(24 - i) % 16][s]);
+                let others = b[(i + 13) % 16][s].xor_and_not(b[(i + 9) % 16][s], b[(i + 6) % 16][s]);
+                last[s] = (mixed + (mixed + mixed).opaque()).xor3(others, m[i][s]);
                 a[j][s] = last[s];
-                b[i][s] = b[i][s].rotate_right(31) ^ last[s] ^ ones;
+                b[i][s] = b[i][s].rotate_right(31).xnor(last[s]);
             });
             if has_few_registers::<L>() {
                 black_box(());

@@ -26,9 +26,9 @@ const NONCE_QUADS: usize = 4 * SCOOPS + 6;
 /// Three warps for each scheduler hide the latency of Shabal's steps.
 const NONCES_PER_GPU_UNIT: usize = 384;
 /// The threads that copy rows out of pinned memory, each with a part of it.
-const PORTERS: usize = 6;
-const LARGEST_LOAD: u64 = 16 << 20;
-const FEWEST_LOADS: u64 = 256;
+const PORTERS: usize = 12;
+const LARGEST_LOAD: u64 = 8 << 20;
+const FEWEST_LOADS: u64 = 512;
 
 type Quad = [u32; 4];
 

@@ -1,5 +1,8 @@
 //! Nonces in host memory, laid out like a plot: a row for each scoop, a column for each nonce.
 
+use std::sync::Arc;
+use std::thread;
+
 use anyhow::Result;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 
@@ -8,6 +11,9 @@ use crate::memory::Slab;
 
 /// Rows are locked in bands of about this size, so that several threads can fill a sheet.
 const BAND_BYTES: usize = 8 << 20;
+const CLAIMERS: usize = 6;
+/// A smaller sheet is cleared too quickly to matter.
+const MANY_BANDS: usize = 128;
 
 pub struct Sheet {
     width: usize,
@@ -24,6 +30,25 @@ impl Sheet {
             band_rows,
             bands: (0..SCOOPS).step_by(band_rows).map(band).collect::<Result<_>>()?,
         })
+    }
+
+    /// Has the system clear its pages now, on other threads, rather than while a GPU's rows wait.
+    pub fn claim_memory(self: &Arc<Self>) {
+        if self.bands.len() < MANY_BANDS {
+            return;
+        }
+        for first in 0..CLAIMERS {
+            let sheet = self.clone();
+            // If there is no thread for it, the first write does the same.
+            let _ = thread::Builder::new().spawn(move || {
+                sheet
+                    .bands
+                    .iter()
+                    .skip(first)
+                    .step_by(CLAIMERS)
+                    .for_each(|band| band.lock().touch())
+            });
+        }
     }
 
     pub fn width(&self) -> usize {

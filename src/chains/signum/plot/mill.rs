@@ -94,7 +94,8 @@ impl Mill {
                 // A narrow one for a narrow batch, since huge pages make unused columns cost too.
                 let fitting =
                     spare.take().filter(|sheet: &Arc<Sheet>| sheet.width() >= batch.count);
-                let sheet = fitting.map_or_else(|| Sheet::new(batch.count).map(Arc::new), Ok)?;
+                let new = || Sheet::new(batch.count).map(Arc::new).inspect(Sheet::claim_memory);
+                let sheet = fitting.map_or_else(new, Ok)?;
                 ordered.push_back((hashers.order(batch, Some(sheet.clone())), sheet, purpose));
             }
             let Some((order, sheet, purpose)) = ordered.pop_front() else { return Ok(()) };
