@@ -57,7 +57,7 @@ pub fn assert_agrees_on<J: Job>(job: J, searcher: &mut dyn Searcher<J>, what: &s
     }
 }
 
-async fn for_each_algorithm(task: impl Task<Output = ()> + Copy) {
+pub async fn for_each_algorithm(task: impl Task<Output = ()> + Copy) {
     // Primecoin has no hash to hold to a bar, and has tests of its own.
     for name in Name::distinct().filter(|&name| name != Name::Primecoin) {
         name.run(task).await;

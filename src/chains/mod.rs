@@ -4,12 +4,14 @@ pub mod bitcoin;
 mod block_store;
 #[cfg(test)]
 mod conformance;
-mod decred;
-mod ethash;
+pub mod decred;
+pub mod ethash;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod instruction_counts;
 mod options;
 mod outbox;
 pub mod practice;
-mod primecoin;
+pub mod primecoin;
 mod report;
 mod scan;
 pub mod signum;

@@ -48,6 +48,10 @@ impl Target {
         Self::from_f64(2_f64.powi(256) / hashes)
     }
 
+    pub fn to_bytes(self) -> [u8; 32] {
+        self.0.to_be_bytes()
+    }
+
     pub fn hashes(self) -> f64 {
         2_f64.powi(256) / (f64::from(self.0) + 1.0)
     }

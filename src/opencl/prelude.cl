@@ -52,6 +52,16 @@ INLINE uint4 load_fixed(__global const uint4 *address)
     return (uint4)(x, y, z, w);
 }
 
+// Atomically sets a bit of the word at `byte`, or nothing if `bit` is 32 or more. PTX's shift gives
+// that with no branch. The top byte of an address only tells the groups of a cluster apart, and
+// without it the compiler has no need to add the base for each call.
+INLINE void set_local_bit(__local uint *words, uint byte, uint bit)
+{
+    uint mask, base = (uint)(size_t)words & 0xffffff;
+    __asm__("shl.b32 %0, 1, %1;" : "=r"(mask) : "r"(bit));
+    __asm__ volatile("red.shared.or.b32 [%0], %1;" :: "r"(base + byte), "r"(mask));
+}
+
 // A team is a run of work-items whose size is a power of two, up to 32. The whole group must call
 // these two together.
 INLINE void team_barrier(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
@@ -86,6 +96,12 @@ INLINE uint majority(uint a, uint b, uint c) { return choose(a ^ b, c, b); }
 INLINE uint swap_bytes(uint x) { return choose(0xff00ff00u, rotate_right(x, 8), rotate_right(x, 24)); }
 INLINE uint4 load_fixed(__global const uint4 *address) { return *address; }
 INLINE void team_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
+
+INLINE void set_local_bit(__local uint *words, uint byte, uint bit)
+{
+    if (bit < 32)
+        atomic_or(words + byte / 4, 1u << bit);
+}
 
 // `board` has a word for each work-item.
 INLINE void team_share(uint *values, uint count, uint owner, uint team, __local uint *board)

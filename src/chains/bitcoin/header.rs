@@ -16,6 +16,12 @@ const NONCE: usize = 76;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Header([u8; 80]);
 
+impl From<[u8; 80]> for Header {
+    fn from(bytes: [u8; 80]) -> Self {
+        Self(bytes)
+    }
+}
+
 impl Header {
     pub fn new(bytes: &[u8]) -> Result<Self> {
         let digits = 2 * bytes.len();

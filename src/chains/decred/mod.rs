@@ -12,8 +12,8 @@ mod tests;
 
 use anyhow::{Result, anyhow, ensure};
 
-pub use self::header::Hash;
-use self::header::{EXTRA_DATA, Header, NONCE};
+use self::header::{EXTRA_DATA, NONCE};
+pub use self::header::{Hash, Header};
 use self::job::{Counter, Job};
 use self::network::{MAINNET, Network};
 use super::scan::NONCES;

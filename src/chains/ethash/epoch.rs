@@ -92,13 +92,18 @@ impl Rules {
         match (name.as_str(), name.strip_prefix("ecip1099=").map(|height| height.trim().parse())) {
             ("mainnet" | "main" | "classic", _) => Ok(Self::CLASSIC),
             ("mordor" | "testnet" | "test", _) => Ok(Self::MORDOR),
-            (_, Some(Ok(activation))) => {
-                let span = 2 * SEED_SPAN;
-                ensure!(activation % span == 0, "ECIP-1099 can start only at a multiple of {span}");
-                Ok(Self { activation })
-            }
+            (_, Some(Ok(activation))) => Self::doubling_at(activation),
             _ => bail!("the network {network:?} is not classic, mordor or ecip1099=HEIGHT"),
         }
+    }
+
+    pub fn doubling_at(activation: u64) -> Result<Self> {
+        let span = 2 * SEED_SPAN;
+        ensure!(
+            activation.is_multiple_of(span),
+            "ECIP-1099 can start only at a multiple of {span}"
+        );
+        Ok(Self { activation })
     }
 
     pub fn at_height(self, height: u64) -> Result<Epoch> {

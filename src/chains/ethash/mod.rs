@@ -11,7 +11,7 @@ mod job;
 mod keccak;
 mod light;
 mod offers;
-mod plain;
+pub mod plain;
 mod stratum;
 #[cfg(test)]
 mod tests;
@@ -24,9 +24,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ruint::aliases::U256;
 use serde_json::json;
 
-use self::epoch::{Epoch, Rules};
+use self::epoch::Epoch;
+pub use self::epoch::Rules;
 use self::job::{ALL_NONCES, DagPlan, Job};
-use self::light::{Light, Lights};
+pub use self::light::Light;
+use self::light::Lights;
 use self::offers::Offers;
 use super::target::Target;
 use super::{Algorithm, BenchWishes, Given, Nonces, Report, SourceOptions, Sources, report};

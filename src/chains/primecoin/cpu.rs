@@ -7,7 +7,7 @@ use ruint::aliases::{U256, U384};
 
 use super::fermat;
 use super::odds::HeaderCosts;
-use super::plan::{Candidate, Plan, Sieve, Tuning, hash_of, inverse, member, remainder};
+use super::plan::{Candidate, Plan, Sieve, Tuning, inverse, member, remainder};
 use super::search::{Limits, MOST_CHAINS, Outcome, Stages};
 use crate::chains::bitcoin::Header;
 use crate::simd::Simd;
@@ -150,12 +150,13 @@ impl Stages for CpuStages {
     fn limits(&self) -> Limits {
         Limits {
             tuning: Tuning { depth: 1 << 16, extra_layers: 10 },
-            depth: 1,
-            // Fewer would leave too little time to find a good header.
+            in_flight: 1,
+            // Fewer would spend too much on finding the roots.
             fewest_windows: 3,
             most_windows: 1 << 10,
             most_candidates: 1 << 14,
-            reported: [4, 4],
+            shortest_reported: 4,
+            shortest_in_bench: 4,
         }
     }
 
@@ -165,9 +166,7 @@ impl Stages for CpuStages {
         nonces: Range<u64>,
         costs: &HeaderCosts,
     ) -> Result<Option<u32>> {
-        let cost =
-            |nonce: u64| Some((costs.of(hash_of(&header.with_nonce(nonce as u32)))?, nonce as u32));
-        Ok(nonces.filter_map(cost).min().map(|(_, nonce)| nonce))
+        Ok(costs.best_nonce(header, nonces))
     }
 
     fn start(&mut self, plan: &Plan, members: u32) -> Result<()> {

@@ -15,7 +15,8 @@ const LONGEST_SIEVED: u32 = 14;
 /// The chance that the member after a sieved chain is prime too.
 const NEXT_IS_PRIME: f64 = 0.03;
 
-/// An index is a header. A searcher sieves the best one of each lease, for as long as the lease is.
+/// An index is a header. For each lease, a searcher sieves a further stretch of the best header that
+/// its leases have held.
 pub struct Job {
     pub headers: Headers,
     pub target: Length,
@@ -26,7 +27,9 @@ pub struct Job {
 /// The first `primes` members of this kind, from the header's hash times `multiplier`, are said to pass.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
+    /// The start of the lease. The header may be from an earlier one.
     pub index: Index,
+    pub header: Index,
     pub multiplier: u128,
     pub kind: Kind,
     pub primes: u32,
@@ -67,7 +70,7 @@ impl engine::Job for Job {
     }
 
     fn check(&self, claim: &Claim, _bar: Bar) -> Result<Score, String> {
-        let header = self.headers.header_at(claim.index);
+        let header = self.headers.header_at(claim.header);
         let (hash, mut multiplier) = (chain::header_hash(&header), BigUint::from(claim.multiplier));
         if !hash.bit(255) || claim.multiplier == 0 {
             return Err("a reported chain's origin is too small".into());

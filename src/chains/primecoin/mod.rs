@@ -3,7 +3,7 @@
 mod block;
 mod chain;
 mod cpu;
-mod fermat;
+pub mod fermat;
 mod gpu;
 mod job;
 mod odds;
@@ -12,14 +12,16 @@ mod search;
 #[cfg(test)]
 mod tests;
 mod trial;
+mod wheel;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use self::block::TESTNET_MINIMUM;
+pub use self::block::{TESTNET_MINIMUM, read_sealed};
 use self::chain::Length;
+pub use self::chain::judge;
 use self::job::Job;
-use self::search::{CANDIDATES, PASSED_FOUR, Search};
+use self::search::{CANDIDATES, PASSED_FOUR, SECONDS_PER_DAY, Search};
 use super::bitcoin::{Header, node};
 use super::scan::NONCES;
 use super::target::to_hex;
@@ -89,8 +91,8 @@ impl Algorithm for Primecoin {
 
     fn bench_extras(&self, _job: &Job, device: &DeviceSnapshot) -> Vec<(String, f64)> {
         let rate = |step| device.step_rates.get(step).copied().unwrap_or_default();
-        let by_passes =
-            86_400.0 * odds::chains_by_passes(rate(CANDIDATES), rate(PASSED_FOUR), USUAL_LENGTH);
+        let by_passes = SECONDS_PER_DAY
+            * odds::chains_by_passes(rate(CANDIDATES), rate(PASSED_FOUR), USUAL_LENGTH);
         let steps =
             device.step_rates.iter().map(|(step, &rate)| (format!("{step}_per_second"), rate));
         let at_least = |length: u32| {
@@ -136,7 +138,7 @@ impl Algorithm for Primecoin {
 
     fn solution(&self, winner: &Verified<Job>) -> Report {
         let (header, score) =
-            (winner.job().headers.header_at(winner.proof().index), winner.score());
+            (winner.job().headers.header_at(winner.proof().header), winner.score());
         vec![
             ("nonce", json!(header.nonce())),
             ("hash", json!(to_hex(plan::hash_of(&header)))),

@@ -1,22 +1,28 @@
 //! What to expect of a sieve's candidates, and what a header is worth.
 
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
 use ruint::aliases::U256;
 
-use super::plan::{Plan, Sieve, WHEEL, member, remainder};
+use super::plan::{Plan, Sieve, hash_of, member, remainder};
+use super::wheel::{LAST_THAT_PAYS, WHEEL, bits_saved_by};
+use crate::chains::bitcoin::Header;
 
 /// Costs are in thirds of a bit, so that they fit a byte.
 const UNITS_PER_BIT: f64 = 3.0;
+/// The bits that it costs to double the safe starts, by taking a later prime into the wheel.
+const BITS_PER_DOUBLING: f64 = 0.4;
 /// About the bits of a first member.
 const USUAL_BITS: f64 = 300.0;
 const SAMPLED_MULTIPLIERS: usize = 64;
 
-/// Estimates how long a hash's multipliers will be. As in header.cl.
+/// Estimates the cost of a hash's wheel, once that has room for some windows. As in header.cl.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct HeaderCosts {
-    /// For each prime of the wheel that does not divide the hash: what it adds to the step, and
-    /// to the number of safe starts.
+    /// For each prime of the wheel that does not divide the hash: what it costs, and what
+    /// its safe starts take off the cost of the windows.
     step: [u32; WHEEL.len()],
     starts: [u32; WHEEL.len()],
     windows: u32,
@@ -25,17 +31,30 @@ pub struct HeaderCosts {
 
 impl HeaderCosts {
     pub fn new(sieve: Sieve, windows: usize) -> Self {
-        let units = |count: usize| (UNITS_PER_BIT * (count as f64).log2()).round() as u32;
+        let units = |bits: f64| (UNITS_PER_BIT * bits).round() as u32;
+        let doublings = |count: usize| units(BITS_PER_DOUBLING * (count as f64).log2());
+        let costs = WHEEL.map(|prime| match prime {
+            ..=LAST_THAT_PAYS => {
+                (units(f64::from(prime).log2()), doublings(sieve.safe_residues(prime, 1).count()))
+            }
+            _ => (units(bits_saved_by(prime)), 0),
+        });
         Self {
-            step: WHEEL.map(|prime| units(prime as usize)),
-            starts: WHEEL.map(|prime| units(sieve.safe_residues(prime, 1).count())),
-            windows: units(windows),
-            odd_hash: units(2),
+            step: costs.map(|(step, _)| step),
+            starts: costs.map(|(_, starts)| starts),
+            windows: doublings(windows),
+            odd_hash: units(1.0),
         }
     }
 
+    /// The nonce of the lowest cost, and of those the first.
+    pub fn best_nonce(&self, header: &Header, nonces: Range<u64>) -> Option<u32> {
+        let cost = |nonce: u32| Some((self.of(hash_of(&header.with_nonce(nonce)))?, nonce));
+        nonces.filter_map(|nonce| cost(nonce as u32)).min().map(|(_, nonce)| nonce)
+    }
+
     /// Lower is better. None for a hash that no block may have.
-    pub fn of(&self, hash: U256) -> Option<u32> {
+    fn of(&self, hash: U256) -> Option<u32> {
         hash.bit(255).then(|| {
             let missing = (0..WHEEL.len()).filter(|&nth| remainder(hash, WHEEL[nth]) != 0);
             let (step, starts) = missing

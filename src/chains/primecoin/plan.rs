@@ -3,17 +3,13 @@
 //! An origin is the header's hash times an odd multiplier times 2^shift. Layer j of the sieve marks
 //! the multipliers for which hash * multiplier * 2^j, less one or plus one, has a small factor, and
 //! a chain needs a run of layers without a mark. So each layer serves the chains of many shifts.
-//!
-//! A window is a progression of multipliers. Its step is the product of the smallest primes, the
-//! wheel, and its start is one that none of those marks in any layer, so they need no sieving.
-//! Primes that divide the hash drop out of the wheel, which makes every number shorter and so
-//! likelier to be prime. That is why headers are searched for such hashes.
 
 use std::sync::LazyLock;
 
 use bytemuck::{Pod, Zeroable};
 use ruint::aliases::U256;
 
+use super::USUAL_LENGTH;
 use super::chain::Kind;
 use crate::chains::bitcoin::Header;
 use crate::chains::bitcoin::merkle::sha256d;
@@ -22,10 +18,7 @@ use crate::chains::bitcoin::merkle::sha256d;
 pub const WINDOW: u32 = 1 << 18;
 pub const MOST_LAYERS: u32 = 24;
 pub const DEEPEST: u32 = 1 << 20;
-/// With the most layers, every member then has at most 341 bits.
-pub const MULTIPLIER_BITS: u32 = 60;
 const NARROWEST_WINDOW: u32 = WINDOW / 32;
-pub const WHEEL: [u32; 15] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53];
 
 /// The odd ones below [`DEEPEST`].
 pub static PRIMES: LazyLock<Vec<u32>> = LazyLock::new(|| {
@@ -58,6 +51,10 @@ pub struct Sieve {
 }
 
 impl Sieve {
+    pub fn usual(tuning: Tuning) -> Self {
+        Self::new(USUAL_LENGTH, tuning)
+    }
+
     /// Short chains leave so many candidates that their sieve is small and deep.
     pub fn new(length: u32, tuning: Tuning) -> Self {
         let width = (NARROWEST_WINDOW << (2 * (length - 2)).min(5)).min(WINDOW);
@@ -142,40 +139,4 @@ pub struct Plan {
     pub step: u64,
     /// Each window's first multiplier.
     pub starts: Vec<u64>,
-}
-
-impl Plan {
-    pub fn new(sieve: Sieve, hash: U256, windows: usize) -> Self {
-        let first_shift = u32::from(hash.bit(0));
-        // Multipliers are odd, or one would repeat the chains of its half.
-        let (mut step, mut starts) = (2_u64, vec![1]);
-        for prime in WHEEL {
-            let base = (remainder(hash, prime) << first_shift) % prime;
-            let residues: Vec<_> = sieve.safe_residues(prime, base).collect();
-            let turns = windows.div_ceil(starts.len() * residues.len()) as u128;
-            let end = u128::from(step) * u128::from(prime) * u128::from(sieve.width) * turns;
-            // A prime that the wheel has no room for is sieved like any other.
-            if base == 0 || end > 1 << MULTIPLIER_BITS {
-                continue;
-            }
-            let (modulus, step_inverse) =
-                (u64::from(prime), u64::from(inverse((step % u64::from(prime)) as u32, prime)));
-            let with_residue = |start: u64, residue: u32| {
-                start
-                    + step
-                        * ((u64::from(residue) + modulus - start % modulus) * step_inverse
-                            % modulus)
-            };
-            let all = starts.iter().flat_map(|&start| {
-                residues.iter().map(move |&residue| with_residue(start, residue))
-            });
-            (starts, step) = (all.take(windows).collect(), step * modulus);
-        }
-        // Once each safe start has had a window, their progressions go on.
-        let later = |window: usize| {
-            starts[window % starts.len()]
-                + (window / starts.len()) as u64 * step * u64::from(sieve.width)
-        };
-        Self { sieve, hash, first_shift, step, starts: (0..windows).map(later).collect() }
-    }
 }

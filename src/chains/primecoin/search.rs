@@ -10,6 +10,7 @@ use super::job::{Claim, Job};
 use super::odds::{HeaderCosts, Odds};
 use super::plan::{Candidate, Plan, Sieve, Tuning, WINDOW, hash_of};
 use super::trial;
+use super::wheel::Wheel;
 use crate::chains::bitcoin::Header;
 use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape, Worth};
 
@@ -20,7 +21,9 @@ const ROWS_PER_INDEX: f64 = 1.0 / 80.0;
 const MOST_NONCES: u64 = 1 << 24;
 /// A launch with more has a winner among them.
 pub const MOST_CHAINS: usize = 128;
-const SECONDS_PER_DAY: f64 = 86_400.0;
+/// A header is picked for having the windows of this many launches.
+const LAUNCHES_PER_HEADER: usize = 8;
+pub const SECONDS_PER_DAY: f64 = 86_400.0;
 const FERMAT_BENCH_TIME: Duration = Duration::from_millis(300);
 
 pub const CANDIDATES: &str = "candidates";
@@ -71,19 +74,20 @@ pub trait Stages {
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub tuning: Tuning,
-    /// Launches in flight.
-    pub depth: usize,
+    pub in_flight: usize,
     /// In a launch: what suits it at least, and what it has room for.
     pub fewest_windows: usize,
     pub most_windows: usize,
     pub most_candidates: usize,
-    /// The shortest chain that it finds few enough of to have each checked: when mining, and in `bench`.
-    pub reported: [u32; 2],
+    /// The shortest chain that it finds few enough of to have each checked.
+    pub shortest_reported: u32,
+    pub shortest_in_bench: u32,
 }
 
 /// A launch that had a header to sieve.
 struct Launch {
-    index: Index,
+    lease: Lease,
+    header: Index,
     members: u32,
     /// For a candidate.
     chance_of_report: f64,
@@ -94,6 +98,8 @@ struct Launch {
 pub struct Search<S> {
     stages: S,
     odds: Odds,
+    /// The job's best header so far, and the windows that it has left.
+    best: Option<(Index, Wheel)>,
     launches: VecDeque<Option<Launch>>,
     worth: Worth,
     has_measured: bool,
@@ -101,10 +107,11 @@ pub struct Search<S> {
 
 impl<S: Stages> Search<S> {
     pub fn new(stages: S) -> Self {
-        let odds = Odds::new(Sieve::new(10, stages.limits().tuning));
+        let odds = Odds::new(Sieve::usual(stages.limits().tuning));
         Self {
             stages,
             odds,
+            best: None,
             launches: VecDeque::new(),
             worth: Worth::default(),
             has_measured: false,
@@ -115,6 +122,19 @@ impl<S: Stages> Search<S> {
         self.odds.effective_rows() * f64::from(self.odds.sieve.width)
             / f64::from(WINDOW)
             / ROWS_PER_INDEX
+    }
+
+    fn look_for_better(&mut self, job: &Job, lease: Lease, windows: usize) -> Result<()> {
+        let (header, first) = (job.headers.header_at(lease.start), u64::from(lease.start as u32));
+        let costs = HeaderCosts::new(self.odds.sieve, LAUNCHES_PER_HEADER * windows);
+        if let Some(nonce) = self.stages.best_nonce(&header, first..first + lease.count, &costs)? {
+            let mut wheel = Wheel::new(self.odds.sieve, hash_of(&header.with_nonce(nonce)));
+            wheel.make_room(windows);
+            if self.best.as_ref().is_none_or(|(_, best)| wheel.cost() < best.cost()) {
+                self.best = Some((lease.start - Index::from(first) + Index::from(nonce), wheel));
+            }
+        }
+        Ok(())
     }
 
     fn start(&mut self, job: &Job, lease: Lease) -> Result<Option<Launch>> {
@@ -129,20 +149,17 @@ impl<S: Stages> Search<S> {
         } else {
             lease.count
         };
-        let (header, first) = (job.headers.header_at(lease.start), u64::from(lease.start as u32));
-        let Some(nonce) = self.stages.best_nonce(
-            &header,
-            first..first + hashes,
-            &HeaderCosts::new(sieve, windows),
-        )?
-        else {
-            return Ok(None);
-        };
-        let plan = Plan::new(sieve, hash_of(&header.with_nonce(nonce)), windows);
-        let members = limits.reported[usize::from(job.is_benchmark)].min(sieve.length);
+        self.best.take_if(|(_, wheel)| !wheel.make_room(windows));
+        self.look_for_better(job, Lease { count: hashes, ..lease }, windows)?;
+        let Some((header, wheel)) = &mut self.best else { return Ok(None) };
+        let plan = wheel.take(windows);
+        let shortest =
+            if job.is_benchmark { limits.shortest_in_bench } else { limits.shortest_reported };
+        let members = shortest.min(sieve.length);
         self.stages.start(&plan, members)?;
         Ok(Some(Launch {
-            index: lease.start - Index::from(first) + Index::from(nonce),
+            lease,
+            header: *header,
             members,
             chance_of_report: self.odds.of_chain(&plan, members),
             chance_of_chain: self.odds.of_chain(&plan, sieve.length),
@@ -154,14 +171,18 @@ impl<S: Stages> Search<S> {
 impl<S: Stages> Searcher<Job> for Search<S> {
     fn shape(&self) -> Shape {
         let (limits, usual) =
-            (self.stages.limits(), Odds::new(Sieve::new(10, self.stages.limits().tuning)));
+            (self.stages.limits(), Odds::new(Sieve::usual(self.stages.limits().tuning)));
         let indexes =
             |windows: usize| (windows as f64 * usual.effective_rows() / ROWS_PER_INDEX) as u64;
         let windows = limits
             .most_windows
             .min((limits.most_candidates as f64 / usual.most_candidates()) as usize);
         let largest = indexes(windows).min(MOST_NONCES);
-        Shape { depth: limits.depth, granule: indexes(limits.fewest_windows).min(largest), largest }
+        Shape {
+            depth: limits.in_flight,
+            granule: indexes(limits.fewest_windows).min(largest),
+            largest,
+        }
     }
 
     fn self_test(&mut self) -> Option<Result<()>> {
@@ -170,6 +191,7 @@ impl<S: Stages> Searcher<Job> for Search<S> {
 
     fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
         let sieve = Sieve::new(job.sieved_length(), self.stages.limits().tuning);
+        self.best = None;
         if sieve != self.odds.sieve {
             self.odds = Odds::new(sieve);
         }
@@ -206,7 +228,8 @@ impl<S: Stages> Searcher<Job> for Search<S> {
             counts,
         };
         let claim = |chain: Candidate| Claim {
-            index: launch.index,
+            index: launch.lease.start,
+            header: launch.header,
             multiplier: u128::from(chain.multiplier).unbounded_shl(chain.shift),
             kind: chain.kind(),
             primes: launch.members,

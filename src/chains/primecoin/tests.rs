@@ -9,9 +9,10 @@ use super::chain::{Kind, Lengths};
 use super::cpu::CpuStages;
 use super::gpu::DeviceStages;
 use super::odds::Odds;
-use super::plan::{MULTIPLIER_BITS, Plan, Sieve, Tuning, hash_of};
+use super::plan::{Sieve, Tuning, hash_of};
 use super::search::Stages;
 use super::trial::{check_headers, check_sieve, check_tests, genesis, numbers_of};
+use super::wheel::{MULTIPLIER_BITS, Wheel};
 use super::*;
 use crate::chains::bitcoin::node::template::Template;
 use crate::chains::conformance::{first_device, options};
@@ -111,28 +112,66 @@ fn multipliers_and_rewards_are_written_as_the_node_wants() {
 #[test]
 fn no_multiplier_comes_twice_and_every_member_fits_the_tests() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for _ in 0..300 {
-        let (hash, windows) = (U256::from_limbs([(); 4].map(|()| rng.u64(..))), 1 << rng.u32(..16));
-        let plan = Plan::new(Sieve::new(rng.u32(2..=14), TUNING), hash, windows);
-        let span = plan.step * u64::from(plan.sieve.width);
-        // Windows overlap only if they are in one progression, and less than a span apart.
-        let places =
-            BTreeSet::from_iter(plan.starts.iter().map(|start| (start % plan.step, start / span)));
-        assert_eq!(places.len(), windows);
-        assert!(plan.starts.iter().all(|start| start % 2 == 1
-            && start % span < plan.step
-            && start + span - plan.step < 1 << MULTIPLIER_BITS));
-        assert!(
-            (256 + MULTIPLIER_BITS + plan.first_shift + plan.sieve.layers) as usize
-                <= fermat::LARGEST_BITS
-        );
+    let (mut grown, mut spent) = (0, 0);
+    for _ in 0..200 {
+        // Rich in the primes that have many safe starts, so that those run out.
+        let factors = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53_u64];
+        let factors = factors.into_iter().filter(|_| rng.u8(..4) > 0).map(U256::from);
+        let factor: U256 = factors.product();
+        let hash = U256::from_limbs([(); 4].map(|()| rng.u64(..))) / factor * factor;
+        let sieve = Sieve::new(rng.u32(2..=14), TUNING);
+        let (mut wheel, windows) = (Wheel::new(sieve, hash), 1 << rng.u32(..10));
+        let (mut step, mut floor, mut end, mut residues) = (0, 0, 0, BTreeSet::new());
+        for _ in 0..20 {
+            let plan = wheel.take(windows);
+            // Windows of one step differ in their residue, and those of a larger step lie above.
+            if plan.step != step {
+                grown += usize::from(step > 0);
+                (step, floor, residues) = (plan.step, end, BTreeSet::new());
+            }
+            for &start in &plan.starts {
+                assert!(start % 2 == 1 && start >= floor && residues.insert(start % step));
+                end = end.max(start + step * u64::from(sieve.width - 1) + 1);
+            }
+            assert!(plan.starts.len() == windows || !wheel.make_room(1));
+        }
+        spent += usize::from(!wheel.make_room(1));
+        assert!(end <= 1 << MULTIPLIER_BITS);
+        assert!((256 + MULTIPLIER_BITS + 1 + sieve.layers) as usize <= fermat::LARGEST_BITS);
     }
+    assert!(grown > 20 && spent > 0, "{grown} grew, and {spent} were spent");
+}
+
+#[test]
+fn no_prime_of_the_wheel_divides_a_member_even_once_it_has_grown() {
+    let hash = U256::MAX / U256::from(17 * 31 * 41 * 43 * 30030_u64)
+        * U256::from(17 * 31 * 41 * 43 * 30030_u64);
+    let (sieve, mut steps) = (Sieve::usual(TUNING), BTreeSet::new());
+    let mut wheel = Wheel::new(sieve, hash);
+    for plan in (0..12).map(|_| wheel.take(2)) {
+        steps.insert(plan.step);
+        let primes = sieve.primes().iter().filter(|&&prime| plan.step % u64::from(prime) == 0);
+        for (&prime, &start) in
+            primes.flat_map(|prime| plan.starts.iter().map(move |start| (prime, start)))
+        {
+            for (kind, layer) in sieve.rows() {
+                let shift = plan.first_shift + layer;
+                let candidate = plan::Candidate { multiplier: start, shift, kind: kind as u32 };
+                assert!(
+                    (0..10)
+                        .all(|nth| trial::plain_member(hash, candidate, nth) % prime
+                            != BigUint::ZERO)
+                );
+            }
+        }
+    }
+    assert!(steps.len() > 1);
 }
 
 #[test]
 fn the_plain_sieve_leaves_just_what_trial_division_does() {
     let sieve = Sieve { depth: 200, width: 256, ..Sieve::new(3, TUNING) };
-    let plan = Plan::new(sieve, hash_of(&genesis()), 2);
+    let plan = Wheel::new(sieve, hash_of(&genesis())).take(2);
     let mut expected = Vec::new();
     for multiplier in
         plan.starts.iter().flat_map(|start| (0..256).map(move |place| start + place * plan.step))
@@ -159,16 +198,17 @@ fn assert_sieves_and_headers(stages: &mut impl Stages) {
             Tuning { depth: if length == 7 { 1 << 17 } else { 1 << 16 }, ..TUNING },
         );
         // Odd hashes and even, and poor ones whose wheel cannot hold every prime.
-        let plan = Plan::new(sieve, hash_of(&genesis().with_nonce(nonce)) | U256::ONE << 255, 3);
+        let plan =
+            Wheel::new(sieve, hash_of(&genesis().with_nonce(nonce)) | U256::ONE << 255).take(3);
         assert!(!check_sieve(stages, &plan).unwrap().is_empty(), "{sieve:?}");
     }
     for nonces in [0..1, 1..2, 2..3, 5..700, (1 << 32) - 99..1 << 32] {
-        check_headers(stages, Sieve::new(10, TUNING), nonces).unwrap();
+        check_headers(stages, Sieve::usual(TUNING), nonces).unwrap();
     }
 }
 
 fn assert_tests(stages: &mut impl Stages, widths: &[u32]) {
-    let sieve = Sieve::new(10, TUNING);
+    let sieve = Sieve::usual(TUNING);
     let all = widths.iter().map(|&bits| numbers_of(bits, sieve, 900).1).collect::<Vec<_>>();
     let plan = numbers_of(320, sieve, 0).0;
     for (numbers, &bits) in all.iter().zip(widths) {
@@ -189,6 +229,7 @@ fn assert_mines_every_kind(stages: impl Stages) {
     search.self_test().unwrap().unwrap();
     search.prepare(&job, &Preparation::UNWATCHED).unwrap();
     let (mut kinds, mut found, mut expected) = (BTreeSet::new(), 0.0, 0.0);
+    let mut claimed = BTreeSet::new();
     for start in (0..24).map(|launch| launch * 60) {
         let (lease, bar) = (Lease { start, count: 60 }, job.bar(0.0));
         search.launch(&job, lease, bar).unwrap();
@@ -198,6 +239,8 @@ fn assert_mines_every_kind(stages: impl Stages) {
             claims.into_iter().map(|claim| Verified::check(&job, claim, lease, bar, 0).unwrap())
         {
             found += 1.0;
+            let job::Claim { header, multiplier, kind, .. } = *winner.proof();
+            assert!(header < lease.end() && claimed.insert((header, multiplier, kind)));
             if winner.score().wins {
                 let header =
                     hex::decode(Primecoin.solution(&winner).pop().unwrap().1.as_str().unwrap())
@@ -214,6 +257,10 @@ fn assert_mines_every_kind(stages: impl Stages) {
     }
     assert_eq!(kinds, Kind::ALL.into());
     assert!(
+        BTreeSet::from_iter(claimed.iter().map(|claim| claim.0)).len() < 20,
+        "no header was kept"
+    );
+    assert!(
         expected > 100.0 && (found - expected).abs() < 5.0 * f64::sqrt(expected),
         "{found} and {expected}"
     );
@@ -225,9 +272,10 @@ fn the_cpu_agrees_with_plain_arithmetic_at_every_step() {
         .for_each(|simd| assert_tests(&mut CpuStages::new(simd), &[276, 289, 320, 321, 345]));
     assert_sieves_and_headers(&mut CpuStages::new(Simd::best()));
     assert_mines_every_kind(CpuStages::new(Simd::best()));
-    let sieve = Sieve::new(10, TUNING);
-    let candidates =
-        CpuStages::new(Simd::best()).candidates(&Plan::new(sieve, hash_of(&genesis()), 1)).unwrap();
+    let sieve = Sieve::usual(TUNING);
+    let candidates = CpuStages::new(Simd::best())
+        .candidates(&Wheel::new(sieve, hash_of(&genesis())).take(1))
+        .unwrap();
     assert!(Odds::new(sieve).most_candidates() > candidates.len() as f64);
 }
 

@@ -11,6 +11,7 @@ use super::chain::Kind;
 use super::odds::HeaderCosts;
 use super::plan::{Candidate, Plan, Sieve, hash_of, member};
 use super::search::{MOST_CHAINS, Stages};
+use super::wheel::Wheel;
 use crate::chains::bitcoin::Header;
 
 /// Mainnet's first header. With this multiplier it has a bi-twin chain of 6.
@@ -136,9 +137,7 @@ pub fn check_headers(
     nonces: std::ops::Range<u64>,
 ) -> Result<Option<u32>> {
     let costs = HeaderCosts::new(sieve, 1000);
-    let cost =
-        |nonce: u64| Some((costs.of(hash_of(&genesis().with_nonce(nonce as u32)))?, nonce as u32));
-    let best = nonces.clone().filter_map(cost).min().map(|(_, nonce)| nonce);
+    let best = costs.best_nonce(&genesis(), nonces.clone());
     ensure!(
         stages.best_nonce(&genesis(), nonces, &costs)? == best,
         "self-test failed: the best header was not found"
@@ -147,15 +146,15 @@ pub fn check_headers(
 }
 
 pub fn self_test(stages: &mut impl Stages) -> Result<()> {
-    let sieve = Sieve::new(10, stages.limits().tuning);
+    let sieve = Sieve::usual(stages.limits().tuning);
     let nonce = check_headers(stages, sieve, 0..3000)?.unwrap_or_default();
-    let plan = Plan::new(sieve, hash_of(&genesis().with_nonce(nonce)), 1);
+    let plan = Wheel::new(sieve, hash_of(&genesis().with_nonce(nonce))).take(1);
     let candidates = check_sieve(stages, &plan)?;
     check_tests(stages, &plan, &candidates[..candidates.len().min(MOST_CHAINS)], 1)?;
 
     let known =
         [Candidate { multiplier: GENESIS_MULTIPLIER / 2, shift: 1, kind: Kind::BiTwin as u32 }];
-    let plan = Plan::new(sieve, hash_of(&genesis()), 1);
+    let plan = Wheel::new(sieve, hash_of(&genesis())).take(1);
     let passed = [check_tests(stages, &plan, &known, 6)?, check_tests(stages, &plan, &known, 7)?];
     ensure!(passed == [1, 0], "self-test failed: the known chain was not found");
     Ok(())
@@ -163,7 +162,7 @@ pub fn self_test(stages: &mut impl Stages) -> Result<()> {
 
 /// A plan whose hash is just below 2^256, and random candidates whose first members have exactly `bits`.
 pub fn numbers_of(bits: u32, sieve: Sieve, count: usize) -> (Plan, Vec<Candidate>) {
-    let plan = Plan::new(sieve, hash_of(&genesis()) | U256::from(0xff) << 248, 1);
+    let plan = Wheel::new(sieve, hash_of(&genesis()) | U256::from(0xff) << 248).take(1);
     let (mut rng, multiplier_bits) = (fastrand::Rng::with_seed(bits.into()), (bits - 257).min(64));
     let candidate = |_| {
         let multiplier = (rng.u64(..) | 3 << 62) >> (64 - multiplier_bits);
@@ -177,7 +176,7 @@ pub fn fermat_rate(stages: &mut impl Stages, bits: u32, time: Duration) -> Resul
     let limits = stages.limits();
     let (plan, numbers) = numbers_of(
         bits,
-        Sieve::new(10, limits.tuning),
+        Sieve::usual(limits.tuning),
         limits.most_candidates.min(4096 * limits.fewest_windows),
     );
     check_tests(stages, &plan, &numbers[..numbers.len().min(1000)], 1)?;

@@ -4,7 +4,7 @@
 pub mod account;
 pub mod farm;
 pub mod nonces;
-mod plain;
+pub mod plain;
 pub mod plot;
 mod shabal;
 #[cfg(test)]

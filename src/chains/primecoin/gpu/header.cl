@@ -1,6 +1,6 @@
 // Finds the nonce whose hash has the most of the smallest primes as factors.
 
-#define WHEEL_PRIMES 15
+#define WHEEL_PRIMES 18
 
 // As in odds.rs.
 typedef struct {
@@ -26,7 +26,7 @@ INLINE void compress(uint *state, uint *w, uint one)
         state[i] += s[i];
 }
 
-// For a constant modulus below 2^29, so that eight products fit.
+// For a constant modulus below 2^32 / 7, so that the sum fits.
 INLINE uint hash_modulo(const uint *hash, uint modulus)
 {
     ulong sum = 0, weight = 1;
@@ -51,11 +51,11 @@ KERNEL void pick_header(Head head, HeaderCosts costs, uint first, uint count, ui
     UNROLLED for (int i = 0; i < 8; i++)
         hash[i] = swap_bytes(hash[i]);
 
-    const uint wheel[WHEEL_PRIMES] = {3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53};
+    const uint wheel[WHEEL_PRIMES] = {3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67};
     uint rests[3] = {
         hash_modulo(hash, 3 * 5 * 7 * 11 * 13 * 17 * 19 * 23),
         hash_modulo(hash, 29 * 31 * 37 * 41 * 43),
-        hash_modulo(hash, 47 * 53),
+        hash_modulo(hash, 47 * 53 * 59 * 61 * 67),
     };
     uint step = 0, starts = 0;
     UNROLLED for (int i = 0; i < WHEEL_PRIMES; i++)
@@ -66,6 +66,6 @@ KERNEL void pick_header(Head head, HeaderCosts costs, uint first, uint count, ui
     uint cost = step + sub_sat(costs.windows, starts) + hash[0] % 2 * costs.odd_hash;
     uint entry = min(cost, 254u) << 24 | offset;
     // The bound is far above any winner's cost in a large launch, and spares it most of the reads.
-    if (offset < count && hash[7] >> 31 && (cost < 150 || count < 1 << 20) && entry < *best)
+    if (offset < count && hash[7] >> 31 && (cost < 180 || count < 1 << 20) && entry < *best)
         atomic_min(best, entry);
 }

@@ -25,8 +25,9 @@ const FILES: [SourceFile; 5] = [
     SourceFile { name: "sieve.cl", text: include_str!("sieve.cl") },
     SourceFile { name: "fermat.cl", text: include_str!("fermat.cl") },
 ];
-const LARGE_TEAM: &str = "LARGE_TEAM";
-const SMALL_TEAM: &str = "SMALL_TEAM";
+/// The work-items that share a small prime, and the marks that each must have for that to pay.
+const TEAM_SIZE: &str = "TEAM_SIZE";
+const MARKS_PER_MEMBER: &str = "MARKS_PER_MEMBER";
 const SIEVE_DEPTH: &str = "SIEVE_DEPTH";
 const EXTRA_LAYERS: &str = "EXTRA_LAYERS";
 /// For each compute unit: the windows that are sieved at a time, and the groups that test.
@@ -48,8 +49,8 @@ impl opencl::Design for Primecoin {
         };
         vec![
             knob(GROUP_SIZE, &[256, 512], 8),
-            knob(LARGE_TEAM, &[32], 1),
-            knob(SMALL_TEAM, &[4, 8], 1),
+            knob(TEAM_SIZE, &[32], 1),
+            knob(MARKS_PER_MEMBER, &[2, 4, 1], 16),
             knob(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),
             knob(EXTRA_LAYERS, &[12, 10, 14], 10),
             knob(WINDOWS_PER_UNIT, &[2, 1], 1),
@@ -73,7 +74,7 @@ pub struct DeviceStages {
 impl DeviceStages {
     pub fn new(compiler: &Compiler, variant: &Variant) -> Result<Self> {
         let (device, group_size, team) =
-            (&compiler.device, variant.get(GROUP_SIZE), variant.get(LARGE_TEAM));
+            (&compiler.device, variant.get(GROUP_SIZE), variant.get(TEAM_SIZE));
         ensure!(
             group_size.is_multiple_of(team),
             "Primecoin needs a work-group size that is a multiple of {team}"
@@ -81,7 +82,7 @@ impl DeviceStages {
         let units = device.compute_units as usize;
         let sizes = Sizes {
             group: group_size.into(),
-            teams: [team, variant.get(SMALL_TEAM)],
+            marks_for_team: team * variant.get(MARKS_PER_MEMBER),
             windows_at_once: units * variant.get(WINDOWS_PER_UNIT) as usize,
             most_windows: 128 * units,
             room: (units << 14).max(1 << 16),
@@ -99,12 +100,13 @@ impl DeviceStages {
                 depth: variant.get(SIEVE_DEPTH),
                 extra_layers: variant.get(EXTRA_LAYERS),
             },
-            depth: DEPTH,
-            // Some 25 ms. A longer launch finds a better header, and a new job waits for it.
+            in_flight: DEPTH,
+            // Some 25 ms, so that the last stages' small launches matter little.
             fewest_windows: units * if device.is_gpu { 24 } else { 1 },
             most_windows: sizes.most_windows,
             most_candidates: sizes.room,
-            reported: if device.is_gpu { [6, 5] } else { [4, 4] },
+            shortest_reported: if device.is_gpu { 6 } else { 4 },
+            shortest_in_bench: if device.is_gpu { 5 } else { 4 },
         };
         Ok(Self {
             kernels: Kernels::new(&compiler.build(variant)?)?,

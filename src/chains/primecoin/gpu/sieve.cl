@@ -2,27 +2,29 @@
 // memory: a layer's numbers below the origin, or those above.
 //
 // Place x of a window is in word x % WORDS, as bit x / WORDS. So any 32 successive marks of an odd
-// prime fall in 32 different banks, and a team that shares a prime makes them in one cycle.
+// prime fall in 32 different banks, and a team that shares a prime makes them in one cycle. The
+// tables hold four times each place and prime: the byte of a word and, above that, its bit.
 
 #define WORDS 8192
 #define MOST_LAYERS 24
-// The most that a prime of the last tier makes.
-#define FEW_MARKS 2
-// In place of a prime that marks nothing, and twice its first mark.
-#define NEVER (1u << 21)
+// A table has room for a whole group's batches after its last prime.
+#define LARGEST_BATCH 4
+// In place of a prime that marks nothing. It is odd, and its first marks differ, to spare the banks.
+#define NEVER(nth) (uint2)((1u << 20) + 1, (1u << 19) + (nth))
 
 INLINE uint times_modulo(uint a, uint b, uint prime) { return (ulong)a * b % prime; }
 
 // For each prime: `roots` gets it and its first mark in each bitmap, in a window that starts at
 // multiplier 0. `movers` gets what find_offsets needs to move those to another start.
-KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, uint prime_count,
+KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, uint prime_count, uint table_size,
                        __global const uint *primes, __global uint2 *roots, __global uint4 *movers)
 {
     uint nth = get_global_id(0);
-    if (nth >= prime_count)
+    if (nth >= table_size)
         return;
     const uint words[8] = {hash.s7, hash.s6, hash.s5, hash.s4, hash.s3, hash.s2, hash.s1, hash.s0};
-    uint prime = primes[nth], base = 0;
+    // Like a prime of the hash or the step, 1 gets no root.
+    uint prime = nth < prime_count ? primes[nth] : 1, base = 0;
     UNROLLED for (int i = 0; i < 8; i++)
         base = upsample(base, words[i]) % prime;
     base <<= first_shift;
@@ -40,8 +42,8 @@ KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, ui
     movers[nth] = (uint4)(prime, -inverse, times_modulo(step_inverse, times_modulo(wrap, wrap, prime), prime), 0);
 
     for (uint layer = 0; layer < layers; layer++) {
-        roots[2 * layer * prime_count + nth] = root ? (uint2)(prime, root) : NEVER / (uint2)(1, 2);
-        roots[(2 * layer + 1) * prime_count + nth] = root ? (uint2)(prime, prime - root) : NEVER / (uint2)(1, 2);
+        roots[2 * layer * table_size + nth] = 4 * (root ? (uint2)(prime, root) : NEVER(nth));
+        roots[(2 * layer + 1) * table_size + nth] = 4 * (root ? (uint2)(prime, prime - root) : NEVER(nth));
         root = (root + root % 2 * prime) / 2;
     }
 }
@@ -50,67 +52,63 @@ KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, ui
 INLINE uint reduce(ulong x, uint4 mover) { return (x + (ulong)((uint)x * mover.y) * mover.x) >> 32; }
 
 // For each window and prime: how much earlier its marks come, which is start / step modulo the prime.
-KERNEL void find_offsets(uint first_window, uint windows, uint prime_count, __global const ulong *starts,
+KERNEL void find_offsets(uint first_window, uint windows, uint table_size, __global const ulong *starts,
                          __global const uint4 *movers, __global uint *offsets)
 {
-    uint window = get_global_id(0) / prime_count;
+    uint window = get_global_id(0) / table_size;
     if (window >= windows)
         return;
-    uint4 mover = movers[get_global_id(0) - window * prime_count];
+    uint4 mover = movers[get_global_id(0) - window * table_size];
     uint offset = reduce((ulong)reduce(starts[first_window + window], mover) * mover.z, mover);
-    offsets[get_global_id(0)] = min(offset, offset - mover.x);
+    offsets[get_global_id(0)] = 4 * min(offset, offset - mover.x);
 }
 
-// `place` is four times x, which is the byte of its word and, above that, its bit.
-INLINE void mark(__local uint *bitmap, uint place)
-{
-    atomic_or((volatile __local uint *)((__local uchar *)bitmap + place % (4 * WORDS)), 1u << (place / (4 * WORDS)));
-}
-
-// Marks for the primes from `first` up to `end`, with `team` work-items for each. The next prime is
-// read while this one marks, so the tables have room after their last.
-INLINE void mark_primes(__local uint *bitmap, int width, uint first, uint end, uint team, int unrolling,
+// Marks for the primes from `*nth` up to `end`, and on to the end of a batch. A team of work-items
+// shares `batch` primes at a time, and each makes `run` marks before it looks whether it has passed
+// `limit`. Those beyond it fall in bits that nobody reads, or in none.
+INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, uint team, uint batch, uint run,
                         __global const uint2 *roots, __global const uint *offsets)
 {
-    uint item = get_local_id(0), nth = first + item / team;
-    uint2 next_root = roots[nth];
-    uint next_offset = offsets[nth];
-    ROLLED while (nth < end) {
-        uint prime = next_root.x, x = next_root.y - next_offset;
-        nth += GROUP_SIZE / team;
-        next_root = roots[nth];
-        next_offset = offsets[nth];
-
-        int place = 4 * (min(x, x + prime) + item % team * prime), stride = 4 * team * prime;
-        if (unrolling > 1)
-            ROLLED while (place + (unrolling - 1) * stride < 4 * width)
-                UNROLLED for (int i = 0; i < unrolling; i++, place += stride)
-                    mark(bitmap, place);
-        UNROLLED for (int i = 0; i < (unrolling > 1 ? unrolling - 1 : FEW_MARKS); i++, place += stride)
-            if (place < 4 * width)
-                mark(bitmap, place);
+    const uint teams = GROUP_SIZE / team, member = get_local_id(0) % team;
+    roots += *nth + (uint)get_local_id(0) / team;
+    offsets += *nth + (uint)get_local_id(0) / team;
+    ROLLED for (; *nth < end; *nth += batch * teams, roots += batch * teams, offsets += batch * teams) {
+        uint spacings[LARGEST_BATCH], places[LARGEST_BATCH];
+        UNROLLED for (uint i = 0; i < batch; i++) {
+            uint2 root = roots[i * teams];
+            uint place = root.y - offsets[i * teams];
+            places[i] = min(place, place + root.x) + member * root.x;
+            spacings[i] = team * root.x;
+        }
+        UNROLLED for (uint i = 0; i < batch; i++)
+            ROLLED do {
+                UNROLLED for (uint mark = 0; mark < run; mark++, places[i] += spacings[i])
+                    set_local_bit(bitmap, places[i] % (4 * WORDS), places[i] / (4 * WORDS));
+            } while (places[i] < limit);
     }
 }
 
-// `tiers` counts the primes that get a large team, those that get at least a small one, and all.
+// `tiers` counts the primes that get a team, those that make at least a run of marks, and all; and
+// then the size of a table.
 KERNEL void mark_layers(uint layers, uint width, uint4 tiers, __global const uint2 *roots,
-                        __global const uint *offsets, __global uint *bitmaps)
+                        __global const uint *offsets, __global uint4 *bitmaps)
 {
-    __local uint bitmap[WORDS];
-    for (uint word = get_local_id(0); word < WORDS; word += GROUP_SIZE)
-        bitmap[word] = 0;
+    __local uint4 quads[WORDS / 4];
+    for (uint quad = get_local_id(0); quad < WORDS / 4; quad += GROUP_SIZE)
+        quads[quad] = 0;
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    roots += (uint)get_group_id(0) % (2 * layers) * tiers.w;
-    offsets += (uint)get_group_id(0) / (2 * layers) * tiers.w;
-    mark_primes(bitmap, width, 0, tiers.x, LARGE_TEAM, 4, roots, offsets);
-    mark_primes(bitmap, width, tiers.x, tiers.y, SMALL_TEAM, 4, roots, offsets);
-    mark_primes(bitmap, width, tiers.y, tiers.z, 1, 4, roots, offsets);
-    mark_primes(bitmap, width, tiers.z, tiers.w, 1, 1, roots, offsets);
+    __local uint *bitmap = (__local uint *)quads;
+    uint nth = 0, table_size = tiers.w;
+    roots += (uint)get_group_id(0) % (2 * layers) * table_size;
+    offsets += (uint)get_group_id(0) / (2 * layers) * table_size;
+    mark_primes(bitmap, 4 * width, &nth, tiers.x, TEAM_SIZE, 2, 4, roots, offsets);
+    mark_primes(bitmap, 4 * width, &nth, tiers.y, 1, 2, 4, roots, offsets);
+    mark_primes(bitmap, 4 * width, &nth, tiers.z, 1, LARGEST_BATCH, 1, roots, offsets);
     barrier(CLK_LOCAL_MEM_FENCE);
 
-    for (uint word = get_local_id(0); word < WORDS; word += GROUP_SIZE)
-        bitmaps[get_group_id(0) * WORDS + word] = bitmap[word];
+    for (uint quad = get_local_id(0); quad < WORDS / 4; quad += GROUP_SIZE)
+        bitmaps[get_group_id(0) * (WORDS / 4) + quad] = quads[quad];
 }
 
 // Lets each layer's marks take in those of the next `more`. There are two layers of all marks after the last.

@@ -15,9 +15,10 @@ const BITMAPS: usize = 2 * MOST_LAYERS as usize;
 /// Two for each stage: the narrow numbers and the wide.
 type Counts = [[u32; 2]; 8];
 const NARROW_BITS: u32 = 320;
-const MARKS_PER_MEMBER: u32 = 16;
+/// A prime with fewer marks makes them one at a time.
+const MARKS_FOR_RUNS: u32 = 16;
 /// As in sieve.cl.
-const FEW_MARKS: u32 = 2;
+const LARGEST_BATCH: usize = 4;
 
 pub struct Kernels {
     pick_header: Kernel,
@@ -44,8 +45,8 @@ impl Kernels {
 #[derive(Clone, Copy)]
 pub struct Sizes {
     pub group: u64,
-    /// The work-items that share one of the smallest primes, and one of the next.
-    pub teams: [u32; 2],
+    /// A prime gets a team if it makes at least this many marks.
+    pub marks_for_team: u32,
     pub windows_at_once: usize,
     pub most_windows: usize,
     /// The candidates that a list holds.
@@ -56,18 +57,28 @@ pub struct Sizes {
 
 impl Sizes {
     pub fn bytes(self) -> u64 {
-        let per_window = 4 * (BITMAPS * WORDS + PRIMES.len());
-        (self.windows_at_once * per_window
-            + PRIMES.len() * (8 * BITMAPS + 20)
+        let table = self.table(PRIMES.len());
+        (self.windows_at_once * 4 * (BITMAPS * WORDS + table)
+            + table * (8 * BITMAPS + 20)
             + 4 * self.room * size_of::<Candidate>()) as u64
     }
 
-    /// A team needs many marks for each member to be worth its start. Then come the primes that
-    /// need a loop, and the rest.
+    /// In whole cache lines.
+    fn table(self, primes: usize) -> usize {
+        (primes + LARGEST_BATCH * self.group as usize).next_multiple_of(32)
+    }
+
+    /// As `mark_layers` takes them.
     fn tiers(self, sieve: Sieve) -> [u32; 4] {
-        let [large, small] = self.teams.map(|team| sieve.width / team / MARKS_PER_MEMBER);
-        let below = |limit: u32| sieve.primes().partition_point(|&prime| prime < limit) as u32;
-        [large, small, sieve.width / FEW_MARKS, u32::MAX].map(below)
+        let primes = sieve.primes();
+        let making = |marks: u32| primes.partition_point(|&prime| prime < sieve.width / marks);
+        [
+            making(self.marks_for_team),
+            making(MARKS_FOR_RUNS),
+            primes.len(),
+            self.table(primes.len()),
+        ]
+        .map(|count| count as u32)
     }
 }
 
@@ -94,16 +105,16 @@ impl Slot {
     pub fn new(allocator: &Allocator, sizes: Sizes) -> Result<Self> {
         let (queue, mut primes) = (Queue::new(allocator)?, allocator.buffer(PRIMES.len())?);
         queue.write(&mut primes, &PRIMES)?;
-        let read_ahead = 2 * sizes.group as usize;
+        let table = sizes.table(PRIMES.len());
         Ok(Self {
             sizes,
             queue,
             primes,
             best_header: allocator.buffer(1)?,
-            roots: allocator.buffer(BITMAPS * PRIMES.len() + read_ahead)?,
-            movers: allocator.buffer(PRIMES.len())?,
+            roots: allocator.buffer(BITMAPS * table)?,
+            movers: allocator.buffer(table)?,
             starts: allocator.buffer(sizes.most_windows)?,
-            offsets: allocator.buffer(sizes.windows_at_once * PRIMES.len() + read_ahead)?,
+            offsets: allocator.buffer(sizes.windows_at_once * table)?,
             bitmaps: allocator.buffer(sizes.windows_at_once * BITMAPS * WORDS)?,
             lists: [allocator.buffer(2 * sizes.room)?, allocator.buffer(2 * sizes.room)?],
             counts: allocator.buffer(1)?,
@@ -154,11 +165,21 @@ impl Slot {
         let (Sieve { length, layers, width, .. }, Plan { first_shift, step, .. }) =
             (&plan.sieve, plan);
         let (tiers, room) = (sizes.tiers(plan.sieve), sizes.room as u32);
-        let prime_count = tiers[3];
+        let [.., prime_count, table_size] = tiers;
         queue.run(
             &kernels.find_roots,
-            &[&words(plan), first_shift, step, layers, &prime_count, primes, roots, movers],
-            prime_count.into(),
+            &[
+                &words(plan),
+                first_shift,
+                step,
+                layers,
+                &prime_count,
+                &table_size,
+                primes,
+                roots,
+                movers,
+            ],
+            table_size.into(),
         )?;
         for (first, some) in
             (0_u32..).step_by(sizes.windows_at_once).zip(plan.starts.chunks(sizes.windows_at_once))
@@ -167,8 +188,8 @@ impl Slot {
             let each = |items: u64| u64::from(windows) * items;
             queue.run(
                 &kernels.find_offsets,
-                &[&first, &windows, &prime_count, starts, movers, offsets],
-                each(prime_count.into()),
+                &[&first, &windows, &table_size, starts, movers, offsets],
+                each(table_size.into()),
             )?;
             queue.run(
                 &kernels.mark_layers,

@@ -18,6 +18,8 @@ use tokio::time::{sleep, timeout};
 pub use self::api::Passphrases;
 use self::reader::Reader;
 pub use self::round::Round;
+#[cfg(test)]
+pub use self::scan::lowest;
 pub use self::scan::scan_rate;
 pub use self::source::{Settings, source};
 use super::nonces::{Maker, Means};

@@ -1,0 +1,130 @@
+//! Notices lane code that has fallen out of line, or grown, by counting instructions. Such code is
+//! still right, so no other test would.
+
+use std::fs;
+use std::process::Command;
+
+use super::conformance::for_each_algorithm;
+use super::{Algorithm, Task, primecoin, signum};
+use crate::engine::{Job, Lease, Preparation};
+use crate::simd::{Level, Simd};
+
+/// Instructions for each piece of work, with SSE2 and with AVX2: the levels that Valgrind runs.
+const USUAL: [(&str, [u64; 2]); 7] = [
+    ("sha256d", [2226, 766]),
+    ("scrypt", [1_248_605, 531_495]),
+    ("decred-blake3", [387, 191]),
+    ("decred-blake256", [917, 497]),
+    ("ethash", [16_914, 6831]),
+    ("fermat", [187_782, 89_575]),
+    ("signum scan", [2113, 952]),
+];
+/// Room for another version of the compiler.
+const ALLOWED: f64 = 1.25;
+const PIECES: u64 = 256;
+const IS_COUNTING: &str = "ORECART_IS_COUNTING";
+
+/// Valgrind counts what runs within this, and writes a file each time that it ends.
+#[inline(never)]
+fn counted_work(name: &str, work: &mut dyn FnMut()) {
+    work();
+    println!("counted {name}");
+}
+
+#[derive(Clone, Copy)]
+struct Count(Simd);
+
+impl Task for Count {
+    type Output = ();
+
+    async fn run<A: Algorithm>(self, algorithm: A) {
+        let (job, (mut searcher, _)) = (algorithm.test_job(), algorithm.cpu(self.0));
+        searcher.prepare(&job, &Preparation::UNWATCHED).unwrap();
+        counted_work(algorithm.name(), &mut || {
+            searcher.launch(&job, Lease { start: 0, count: PIECES }, job.bar(0.0)).unwrap();
+            searcher.collect().unwrap();
+        });
+    }
+
+    /// Plotting runs the same Shabal.
+    async fn run_signum(self) {
+        let numbers = vec![ruint::aliases::U384::MAX >> 64_usize; PIECES as usize];
+        counted_work("fermat", &mut || drop(primecoin::fermat::passes(self.0, &numbers)));
+        let scoops = vec![[0; 16]; PIECES as usize];
+        counted_work("signum scan", &mut || {
+            std::hint::black_box(signum::farm::lowest(self.0, &[0; 32], &scoops));
+        });
+    }
+}
+
+/// Runs itself again under Valgrind, where it does the work.
+#[tokio::test]
+#[ignore = "needs Valgrind, and a processor with AVX2"]
+async fn valgrind_counts_the_usual_instructions_in_each_hash() {
+    if std::env::var_os(IS_COUNTING).is_some() {
+        for level in [Level::Sse2, Level::Avx2] {
+            for_each_algorithm(Count(Simd::new(level).unwrap())).await;
+        }
+        return;
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let output = Command::new("valgrind")
+        .args(["--tool=callgrind", "--callgrind-out-file=counts", "--collect-atstart=no"])
+        .args(
+            ["--toggle-collect", "--dump-after"]
+                .map(|flag| format!("{flag}={}::counted_work", module_path!())),
+        )
+        .arg(std::env::current_exe().unwrap())
+        .args(["--ignored", "--nocapture", "valgrind_counts"])
+        .env(IS_COUNTING, "1")
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let names = Vec::from_iter(printed.lines().filter_map(|line| line.split_once("counted ")));
+    assert_eq!(names.len(), 2 * USUAL.len());
+    let counted = |nth: usize| {
+        let file = fs::read_to_string(folder.path().join(format!("counts.{}", nth + 1))).unwrap();
+        let total = file.lines().find_map(|line| line.strip_prefix("totals: ")).unwrap();
+        total.parse::<u64>().unwrap() / PIECES
+    };
+    let found: [_; USUAL.len()] =
+        std::array::from_fn(|nth| (names[nth].1, [nth, nth + USUAL.len()].map(counted)));
+    for ((name, counts), (usual_name, usual)) in found.into_iter().zip(USUAL) {
+        let is_usual = |level: usize| {
+            (1.0 / ALLOWED..ALLOWED).contains(&(counts[level] as f64 / usual[level] as f64))
+        };
+        assert!(name == usual_name && is_usual(0) && is_usual(1), "{name} has changed: {found:?}");
+    }
+}
+
+/// This covers AVX-512 and the SHA extensions too, on any processor. Code that was compiled without
+/// an instruction set cannot inline its intrinsics, and has to call them.
+#[test]
+#[ignore = "needs objdump"]
+fn objdump_counts_no_call_of_a_vector_intrinsic() {
+    let output = Command::new("objdump")
+        .args(["--disassemble", "--demangle", "--no-show-raw-insn"])
+        .arg(std::env::current_exe().unwrap())
+        .output()
+        .unwrap();
+    let listing = String::from_utf8(output.stdout).unwrap();
+    let (mut function, mut callers) = ("", Vec::new());
+    for line in listing.lines() {
+        if line.ends_with(">:") {
+            function = line;
+        } else if line.contains("core_arch::x86")
+            && line.contains("::_mm")
+            && !function.contains("core_arch")
+        {
+            callers.push(function);
+        }
+    }
+    callers.dedup();
+    // The test of the lanes is out of line, and shows that such code is seen.
+    let (tests, faults): (Vec<&str>, _) =
+        callers.into_iter().partition(|name| name.contains("simd::tests"));
+    assert!(!tests.is_empty() && faults.is_empty(), "{faults:#?}");
+}
