@@ -1,0 +1,219 @@
+#!/usr/bin/env python3
+"""Prints orecart's checked rates on this machine beside its peers', the limits and our targets.
+
+A peer that is given runs in turn with orecart, and the medians are compared. For any other, the
+table has its stated figure. Stated figures, limits and targets for a GPU are those of an H100.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+Figures = dict[str, float]
+PLOTTED_NONCES = 368_640
+PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
+
+
+@dataclass
+class Row:
+    name: str
+    # The run that measures it, the field of that run's figures, and the field's value for one unit.
+    run: str
+    field: str
+    scale: float
+    unit: str
+    peer: str
+    stated: float | None
+    # For a GPU in the row's unit, and for a CPU as a multiple of the peer's speed.
+    must: float
+    goal: float
+    limit: float | None = None
+
+    def speed_over(self, ours: float, other: float) -> float:
+        return other / ours if self.unit in ("s", "ms") else ours / other
+
+
+# fmt: off
+GPU_ROWS = [
+    Row("sha256d", "sha256d", "rate", 1e9, "GH/s", "DiabloMiner", 7.38, 8.3, 9.2, 9.2),
+    Row("scrypt", "scrypt", "rate", 1e6, "MH/s", "ccminer, mixing only", 9.08, 9.2, 10.7, 11.2),
+    Row("blake3", "decred-blake3", "rate", 1e9, "GH/s", "gominer", 32.2, 37, 41, 41.8),
+    Row("blake256", "decred-blake256", "rate", 1e9, "GH/s", "ccminer", 15.26, 17, 19, 19.3),
+    Row("ethash", "ethash", "rate", 1e6, "MH/s", "ethminer", 352.3, 350, 358, 359),
+    Row("ethash-dag", "ethash", "dag_seconds", 1, "s", "ethminer", 0.39, 0.42, 0.30),
+    Row("ethash-cold", "ethash", "cold_seconds", 1, "s", "ethminer", 3.0, 2.7, 1.8),
+    Row("ethash-stored", "ethash", "stored_seconds", 1, "s", "", None, 1.0, 1.0),
+    Row("signum", "signum", "rate", 1e6, "M nonces/min", "signum-plotter, widened", 3.65, 4.0, 5.3, 5.3),
+    Row("signum-process", "plot", "rate", 1e6, "M nonces/min", "signum-plotter", 0.76, 2.3, 4.0),
+    Row("primecoin", "primecoin", "chains_per_day_by_passes", 1, "chains/day", "xpmclient, tuned", 148, 150, 300),
+    Row("fermat-320", "primecoin", "fermat_320_bits_per_second", 1e6, "M/s", "xpmclient", 73.2, 75, 130, 162),
+    Row("fermat-352", "primecoin", "fermat_352_bits_per_second", 1e6, "M/s", "xpmclient", 49.5, 52, 100, 123),
+]
+CPU_ROWS = [
+    Row("cpu-sha256d", "sha256d", "rate", 1e6, "MH/s", "cpuminer-opt", 13.3, 1.0, 1.15),
+    Row("cpu-scrypt", "scrypt", "rate", 1e3, "kH/s", "cpuminer-opt", 12.8, 1.0, 1.25),
+    Row("cpu-blake3", "decred-blake3", "rate", 1e6, "MH/s", "blake3's hash_many", 42, 1.2, 1.6),
+    Row("cpu-blake256", "decred-blake256", "rate", 1e6, "MH/s", "blake3's hash_many", 42, 0.5, 0.75),
+    Row("cpu-ethash", "ethash", "rate", 1e3, "kH/s", "chfast/ethash", 35, 2, 5),
+    Row("cpu-ethash-check", "ethash", "check_seconds", 1e-3, "ms", "chfast/ethash", 3.4, 1, 2),
+    Row("cpu-signum", "signum", "rate", 1e3, "k nonces/min", "signum-plotter", 6.8, 1.1, 1.6),
+    Row("cpu-signum-scan", "signum", "scoops_scanned_per_thread_second", 1e6, "M/s", "signum-miner", 5.5, 1.1, 1.6),
+    Row("cpu-fermat", "primecoin", "fermat_320_bits_per_thread_second", 1e3, "k/s", "GMP", 22.8, 1.5, 4),
+]
+# fmt: on
+
+
+def output_of(command: list[str], cache: str | None = None) -> str:
+    environment = os.environ | ({"ORECART_CACHE_DIR": cache} if cache else {})
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def bench(options: argparse.Namespace, flags: list[str], cache: str | None = None) -> Figures:
+    """`bench` fails unless the device's results were right, and as many as they should be."""
+    command = [options.orecart, "bench", "--json", "--seconds", str(options.seconds), *flags]
+    figures: Figures = json.loads(output_of(command, cache))
+    return figures
+
+
+def measure_gpu(options: argparse.Namespace, run: str) -> Figures:
+    device = ["-d", options.gpu]
+    if run == "plot":
+        command = [options.orecart, "plot", "create", "--id", "1", "--discard", "--mem", "32G"]
+        began = time.monotonic()
+        output_of([*command, "--nonces", str(PLOTTED_NONCES), *device])
+        return {"rate": 60 * PLOTTED_NONCES / (time.monotonic() - began)}
+    if run == "ethash":
+        with tempfile.TemporaryDirectory() as cache:
+            cold, stored = (bench(options, ["-a", run, *device], cache) for _ in range(2))
+        return stored | {
+            "cold_seconds": cold["cache_seconds"] + cold["dag_seconds"],
+            "stored_seconds": stored["cache_seconds"] + stored["dag_seconds"],
+        }
+    return bench(options, ["-a", run, *device])
+
+
+def measure_cpu(options: argparse.Namespace, run: str) -> Figures:
+    return bench(options, ["-a", run, "-d", "cpu", "-t", "1"])
+
+
+def last_match(pattern: str, command: list[str]) -> re.Match[str]:
+    matches = list(re.finditer(pattern, output_of(command)))
+    if not matches:
+        sys.exit(f"{' '.join(command)} printed no rate")
+    return matches[-1]
+
+
+def measure_peer(options: argparse.Namespace, row: Row) -> float | None:
+    if command := dict(options.peer).get(row.name):
+        return float(last_match(r"\d+(\.\d+)?", ["sh", "-c", command])[0])
+    if options.cpuminer and row.peer == "cpuminer-opt":
+        flags = f"-a {row.run} --benchmark -t 1 --no-color --time-limit {options.seconds + 2:.0f}"
+        # Its running totals divide by whole seconds, and so are too high.
+        found = last_match(
+            r"Benchmark: ([\d.]+) ([kMG]?)[Hh]/s", [options.cpuminer, *flags.split()]
+        )
+        return float(found[1]) * PREFIXES[found[2]] / row.scale
+    if options.signum_plotter and row.name == "cpu-signum":
+        flags = "-b -d -c 1 -i 1 -s 0 -n 512 -m 128MiB -p"
+        plotter = [options.signum_plotter, *flags.split(), tempfile.gettempdir()]
+        return float(last_match(r"(\d+) nonces/m", plotter)[1]) / row.scale
+    return None
+
+
+def print_table(
+    options: argparse.Namespace,
+    rows: list[Row],
+    measure: Callable[[argparse.Namespace, str], Figures],
+) -> None:
+    is_gpu = rows is GPU_ROWS
+    rows = [row for row in rows if re.search(options.rows, row.name)]
+    if not rows:
+        return
+    print("\n| Work | orecart | Peer | Against it | Of the limit | Must | Goal |")
+    print("|---|---|---|---|---|---|---|")
+    for run in dict.fromkeys(row.run for row in rows):
+        own = [row for row in rows if row.run == run]
+        rounds = [
+            (measure(options, run), {row.name: measure_peer(options, row) for row in own})
+            for _ in range(options.rounds)
+        ]
+        for row in own:
+            ours = statistics.median(figures[row.field] for figures, _ in rounds) / row.scale
+            theirs = [figure for _, peers in rounds if (figure := peers[row.name]) is not None]
+            print_row(row, ours, statistics.median(theirs) if theirs else None, is_gpu)
+
+
+def print_row(row: Row, ours: float, measured: float | None, is_gpu: bool) -> None:
+    peer = measured or row.stated
+    # Processors differ too much for a figure from another machine to be compared with.
+    ratio = row.speed_over(ours, peer) if peer and (measured or is_gpu) else None
+
+    def verdict(target: float) -> str:
+        if is_gpu:
+            return f"{target:g}: {'yes' if row.speed_over(ours, target) >= 1 else 'no'}"
+        return f"{target:g}x" + (f": {'yes' if ratio >= target else 'no'}" if ratio else "")
+
+    cells = [
+        f"`{row.name}`",
+        f"{ours:.3g} {row.unit}",
+        f"{peer:.3g}, {row.peer} ({'measured' if measured else 'stated'})" if peer else "",
+        f"{ratio:.2f}x" if ratio else "",
+        f"{ours / row.limit:.0%}" if row.limit else "",
+        verdict(row.must),
+        verdict(row.goal),
+    ]
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def peer_command(text: str) -> tuple[str, str]:
+    name, _, command = text.partition("=")
+    names = [row.name for row in GPU_ROWS + CPU_ROWS]
+    if name not in names or not command:
+        raise argparse.ArgumentTypeError(f"give ROW=COMMAND, with one of: {', '.join(names)}")
+    return name, command
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("orecart", help="a release build")
+    parser.add_argument("--gpu", help="its index in `orecart devices` (default: the first GPU)")
+    parser.add_argument("--rows", default="", help="a regular expression for the rows to measure")
+    parser.add_argument("--seconds", type=float, default=5, help="for each run (default: 5)")
+    parser.add_argument("--rounds", type=int, default=1, help="runs of each (default: 1)")
+    parser.add_argument("--cpuminer", metavar="BINARY", help="cpuminer-opt")
+    parser.add_argument("--signum-plotter", metavar="BINARY")
+    parser.add_argument(
+        "--peer",
+        metavar="ROW=COMMAND",
+        type=peer_command,
+        action="append",
+        default=[],
+        help="a shell command whose last printed number is the peer's figure, in the row's unit",
+    )
+    options = parser.parse_args()
+    devices = [
+        json.loads(line) for line in output_of([options.orecart, "devices", "--json"]).splitlines()
+    ]
+    gpus = [device["device"] for device in devices if device["kind"] == "gpu"]
+    options.gpu = options.gpu or next(iter(gpus), None)
+    for device in devices:
+        if device["device"] in (options.gpu, "cpu"):
+            print(f"{device['kind']}: {device['name']}")
+    if options.gpu:
+        print_table(options, GPU_ROWS, measure_gpu)
+    print_table(options, CPU_ROWS, measure_cpu)
+
+
+if __name__ == "__main__":
+    main()
