@@ -9,6 +9,7 @@ use memmap2::MmapMut;
 use sysinfo::System;
 
 pub const HUGE_PAGE: usize = 2 << 20;
+const SMALLEST_PAGE: usize = 4 << 10;
 
 /// Zeroed memory in huge pages where the system has them, which makes random reads much faster.
 /// It is aligned well enough for direct I/O.
@@ -30,14 +31,12 @@ impl<T: Pod> Slab<T> {
         Ok(Self { map, bytes: start..start + size, element: PhantomData })
     }
 
-    /// Makes it take its memory now, where the system has a way to ask for that.
-    pub fn touch(&self) {
-        #[cfg(target_os = "linux")]
-        let _ = self.map.advise_range(
-            memmap2::Advice::PopulateWrite,
-            self.bytes.start,
-            self.bytes.len(),
-        );
+    /// Makes it take its memory now. Asking Linux to would lock the address space meanwhile, and
+    /// hold up a GPU's driver for seconds.
+    pub fn touch(&mut self) {
+        for byte in self.map[self.bytes.clone()].iter_mut().step_by(SMALLEST_PAGE) {
+            *byte = std::hint::black_box(*byte);
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::memory::Slab;
 
 /// Rows are locked in bands of about this size, so that several threads can fill a sheet.
 const BAND_BYTES: usize = 8 << 20;
-const CLAIMERS: usize = 6;
+const CLAIMERS: usize = 4;
 /// A smaller sheet is cleared too quickly to matter.
 const MANY_BANDS: usize = 128;
 
