@@ -10,6 +10,7 @@ need_python_packages ruff==0.17.8 mypy==2.5.0
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
+cargo clippy --locked --lib --features libfuzzer-sys -- --cfg fuzzing -D warnings
 shellcheck -x .ci/run scripts/*.sh packaging/hiveos/*
 ruff check
 ruff format --check

@@ -48,12 +48,16 @@
 //! ```
 
 #![warn(missing_docs)]
+// scripts/fuzz.sh builds this as a program, whose `main` is libFuzzer's.
+#![cfg_attr(fuzzing, no_main)]
 
 mod cache;
 mod chains;
 mod check;
 mod cli;
 mod engine;
+#[cfg(any(test, fuzzing))]
+mod fuzz;
 mod memory;
 mod monitor;
 mod net;

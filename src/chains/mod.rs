@@ -6,6 +6,8 @@ mod block_store;
 mod conformance;
 pub mod decred;
 pub mod ethash;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod instruction_counts;
 mod options;

@@ -27,6 +27,11 @@ pub struct Parcel<J: Job> {
 }
 
 impl<J: Job> Parcel<J> {
+    #[cfg(any(test, fuzzing))]
+    pub fn unsaved(winner: Verified<J>, hex: String, failed_attempts: u32) -> Self {
+        Self { winner, hex, failed_attempts, saved: None }
+    }
+
     /// Whether an earlier attempt may have arrived, though its answer did not.
     pub fn is_repeat(&self) -> bool {
         self.failed_attempts > 0

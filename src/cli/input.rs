@@ -118,7 +118,9 @@ pub fn size(text: &str) -> Result<u64> {
         .position(|&prefix| ["", "b", "ib"].iter().any(|end| unit == format!("{prefix}{end}")));
     match (number.trim().parse::<f64>(), power) {
         (Ok(number), Some(power)) if number > 0.0 => {
-            Ok((number * 1024_f64.powi(power as i32 + 1)) as u64)
+            let bytes = number * 1024_f64.powi(power as i32 + 1);
+            ensure!((1.0..2_f64.powi(64)).contains(&bytes), "it must be from 1 byte to below 2^64");
+            Ok(bytes as u64)
         }
         _ => bail!("expected a size with its unit, such as 512M or 4GiB"),
     }
@@ -176,6 +178,12 @@ mod tests {
         assert!(
             ["4096", "4x", "-1G", "G", "0M", "1,5G", "1é"].iter().all(|text| size(text).is_err())
         );
+    }
+
+    #[test]
+    fn a_size_is_never_cut_to_zero_or_to_the_largest_number() {
+        assert_eq!(["0.001k", "16777215T"].map(|text| size(text).unwrap()), [1, 0xff_ffff << 40]);
+        assert!(["0.0001k", "16777216T"].iter().all(|text| size(text).is_err()));
     }
 
     #[test]

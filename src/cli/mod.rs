@@ -6,6 +6,8 @@ mod connection;
 mod device_settings;
 mod devices;
 mod farm;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod grind;
 mod hardware;
 mod input;

@@ -35,7 +35,7 @@ pub async fn exchange(
     largest_mib: usize,
 ) -> Result<(Response, Vec<u8>)> {
     let exchange = async {
-        let mut response = request.send().await.map_err(plain_cause)?;
+        let mut response = send(request).await?;
         let (largest, too_large) =
             (largest_mib << 20, format!("the answer is over {largest_mib} MiB"));
         ensure!(response.content_length() <= Some(largest as u64), too_large);
@@ -47,6 +47,14 @@ pub async fn exchange(
         Ok((response, body))
     };
     tokio::time::timeout(timeout, exchange).await.context("no answer in time")?
+}
+
+async fn send(request: RequestBuilder) -> Result<Response> {
+    #[cfg(any(test, fuzzing))]
+    if let Some(answer) = super::scripted::answer(&request) {
+        return answer;
+    }
+    request.send().await.map_err(plain_cause)
 }
 
 fn plain_cause(error: reqwest::Error) -> anyhow::Error {

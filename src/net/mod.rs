@@ -4,11 +4,15 @@ mod backoff;
 mod connect;
 mod dump;
 mod failover;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod http;
 mod lines;
 mod proxy;
 mod redirect;
 mod rpc;
+#[cfg(any(test, fuzzing))]
+mod scripted;
 mod secret;
 mod server;
 pub mod stratum;
@@ -22,6 +26,8 @@ pub use failover::{Misconfigured, Source, serve};
 pub use proxy::Proxy;
 pub use redirect::Redirect;
 pub use rpc::{Refusal, Reply, Rpc};
+#[cfg(any(test, fuzzing))]
+pub use scripted::Scripted;
 pub use secret::Secret;
 pub use server::{Login, Protocol, Server};
 pub use subscription::Subscription;
@@ -49,7 +55,7 @@ pub struct Options {
     pub protocol_dump: bool,
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Options {
     pub fn for_tests() -> Self {
         Self {

@@ -29,9 +29,10 @@ impl Redirect {
             let is_name = matches!(host, Host::Domain(_));
             name == *domain || (is_name && name.ends_with(&format!(".{domain}")))
         };
+        let shown = current.login.quote(&name);
         ensure!(
             host == configured.host || domains.iter().any(is_under),
-            "refused a redirect to another host, {name}; if you trust it, add --allow-redirect {name}"
+            "refused a redirect to another host, {shown}; if you trust it, add --allow-redirect {shown}"
         );
         Ok(Server { host, port: self.port.unwrap_or(current.port), ..current.clone() })
     }

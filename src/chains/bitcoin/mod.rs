@@ -1,6 +1,8 @@
 //! Bitcoin and the chains that share its 80-byte header. They differ only in a [`ProofOfWork`].
 
 mod address;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod header;
 mod headers;
 mod job;

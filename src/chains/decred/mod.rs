@@ -1,6 +1,8 @@
 //! Decred, under BLAKE3 and under the BLAKE-256 that came before it.
 
 mod blake;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod header;
 mod job;
 mod network;

@@ -131,6 +131,18 @@ struct Getwork {
     height: Cell<u32>,
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn scripted(node: &net::Scripted) -> impl Protocol<Job = Job> + use<> {
+    let notifications = Subscription::new(&node.server, "", "", &node.options, &node.reporter);
+    Getwork {
+        decred: Decred(None),
+        network: MAINNET,
+        rpc: node.rpc(),
+        notifications,
+        height: Cell::new(0),
+    }
+}
+
 impl Getwork {
     fn work(self: &Rc<Self>, data: &[u8]) -> Result<Work<Job>> {
         let (header, in_force) = Header::from_work(data)?;

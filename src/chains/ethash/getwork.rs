@@ -97,6 +97,19 @@ struct Getwork {
     reporter: Reporter,
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn scripted(node: &net::Scripted, offers: Offers) -> impl Protocol<Job = Job> + use<> {
+    Getwork {
+        rpc: node.rpc(),
+        is_node: true,
+        name: node.server.to_string(),
+        poll_interval: POLL_INTERVAL,
+        offers: Rc::new(offers.into()),
+        latest: Cell::new(None),
+        reporter: node.reporter.clone(),
+    }
+}
+
 impl Getwork {
     /// A report that fails harms nothing.
     async fn report_rates(&self, rig_id: &str) -> Infallible {

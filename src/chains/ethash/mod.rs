@@ -4,6 +4,8 @@ mod batch;
 mod cpu;
 mod device_dag;
 mod epoch;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod getwork;
 mod gpu;
 mod host_dag;

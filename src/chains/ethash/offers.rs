@@ -7,7 +7,7 @@ use ruint::aliases::U256;
 
 use super::epoch::{self, Epoch, Hash, Rules};
 use super::job::{Extranonce, Job};
-use super::light::Lights;
+use super::light::{Light, Lights};
 use crate::chains::target::Target;
 use crate::engine::Verdict;
 use crate::net::stratum::Params;
@@ -61,7 +61,7 @@ pub fn read_target(text: &str) -> Result<Target> {
 /// One for each server. It outlasts connections, since pools hang up on a bad share.
 pub struct Offers {
     rules: Rules,
-    lights: Arc<Lights>,
+    light_of: Box<dyn Fn(Epoch) -> Arc<Light>>,
     /// Keeps its caches in memory while the server is away.
     last: Option<Arc<Job>>,
     /// None once a share has been accepted.
@@ -72,9 +72,13 @@ pub struct Offers {
 
 impl Offers {
     pub fn new(rules: Rules, lights: Arc<Lights>) -> Self {
+        Self::with_lights(rules, Box::new(move |epoch| lights.of(epoch)))
+    }
+
+    pub fn with_lights(rules: Rules, light_of: Box<dyn Fn(Epoch) -> Arc<Light>>) -> Self {
         Self {
             rules,
-            lights,
+            light_of,
             last: None,
             rejections: Some(0),
             has_doubted_height: false,
@@ -84,8 +88,8 @@ impl Offers {
 
     pub fn job(&mut self, offer: &Offer, is_block: bool) -> Result<Arc<Job>> {
         let epoch = self.epoch_of(offer)?;
-        let job = Job::new(self.lights.of(epoch), offer.header, offer.target);
-        let next = self.rules.after(epoch).map(|next| self.lights.of(next));
+        let job = Job::new((self.light_of)(epoch), offer.header, offer.target);
+        let next = self.rules.after(epoch).map(&self.light_of);
         let job = Job { next, is_block, ..job }.spread(offer.extranonce)?;
         Ok(self.last.insert(Arc::new(job)).clone())
     }

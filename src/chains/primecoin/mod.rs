@@ -4,6 +4,8 @@ mod block;
 mod chain;
 mod cpu;
 pub mod fermat;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod gpu;
 mod job;
 mod odds;

@@ -3,6 +3,8 @@
 
 pub mod account;
 pub mod farm;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod nonces;
 pub mod plain;
 pub mod plot;

@@ -132,10 +132,14 @@ impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = input::small_file(path, LARGEST_FILE)
             .with_context(|| format!("could not read {}", path.display()))?;
+        Self::parse(path, &text)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let mut parser = parser();
         parser.build();
-        let reader = Reader { path, text: &text, parser };
-        let table = DeTable::parse(&text).map_err(|error| {
+        let reader = Reader { path, text, parser };
+        let table = DeTable::parse(text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             let has_backslash =
                 text.lines().nth(reader.line(&span) - 1).is_some_and(|line| line.contains('\\'));
@@ -147,6 +151,15 @@ impl ConfigFile {
         let mut file = Self::default();
         file.top = reader.layer(table.get_ref(), Some(&mut file))?;
         Ok(file)
+    }
+
+    /// So that a fuzzer's paths are never opened.
+    #[cfg(any(test, fuzzing))]
+    pub fn forget_password_files(&mut self) {
+        for layer in self.profiles.values_mut().chain([&mut self.top]) {
+            layer.login.pass_file = None;
+            layer.pools.iter_mut().for_each(|pool| pool.login.pass_file = None);
+        }
     }
 }
 

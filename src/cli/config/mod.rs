@@ -2,6 +2,8 @@
 //! line can say, a file can say too, and the same code reads it.
 
 mod file;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 
 use std::fs::File;
 use std::io::Write;

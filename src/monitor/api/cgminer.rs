@@ -3,12 +3,11 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 
-use super::read_more;
+use super::{Stream, read_more};
 use crate::engine::{Counts, DeviceSnapshot, DeviceState, ServerSnapshot, ServerState};
-use crate::monitor::Overview;
 use crate::monitor::overview::{Miner, Status};
+use crate::monitor::{Overview, text};
 
 const MOST_JOINED: usize = 8;
 const WRITING_COMMANDS: [&str; 12] = [
@@ -33,7 +32,7 @@ struct Reply {
     section: Option<(&'static str, Vec<Value>)>,
 }
 
-pub async fn converse(mut stream: TcpStream, overview: &Overview) -> Result<()> {
+pub(super) async fn converse(mut stream: impl Stream, overview: &Overview) -> Result<()> {
     let mut request = Vec::new();
     let is_cut_short = |request: &[u8]| {
         request.trim_ascii_start().starts_with(b"{")
@@ -176,8 +175,10 @@ fn pool(nth: usize, server: &ServerSnapshot) -> Value {
     record
 }
 
-fn escaped(text: &str) -> String {
-    text.chars()
+/// Clients read up to the first NUL, so control characters are escaped too.
+fn escaped(field: &str) -> String {
+    text::escaped(field)
+        .chars()
         .flat_map(|character| {
             "|,=\\".contains(character).then_some('\\').into_iter().chain([character])
         })
@@ -216,5 +217,16 @@ impl Reply {
             records.iter().map(|record| text((!name.ends_with('S')).then_some(*name), record))
         });
         text(None, &self.status()) + &String::from_iter(records)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_is_repeated_without_its_control_characters() {
+        let answer = answer("a\0\u{1b}+b", &Overview::new().status());
+        assert!(answer.starts_with(r"CMD=a\\0\\u{1b}|STATUS=E,"), "{answer:?}");
     }
 }

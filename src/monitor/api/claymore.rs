@@ -5,10 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{EXCHANGE_TIME, read_more};
+use super::{EXCHANGE_TIME, Stream, read_more};
 use crate::engine::{DeviceSnapshot, ServerSnapshot, ServerState};
 use crate::monitor::Overview;
 use crate::monitor::overview::{Miner, Status};
@@ -16,7 +15,7 @@ use crate::monitor::overview::{Miner, Status};
 /// Monitors keep their connection between polls.
 const LONGEST_IDLE: Duration = Duration::from_secs(120);
 
-pub async fn converse(mut stream: TcpStream, overview: &Overview) -> Result<()> {
+pub(super) async fn converse(mut stream: impl Stream, overview: &Overview) -> Result<()> {
     let mut pending = Vec::new();
     while timeout(LONGEST_IDLE, read_more(&mut stream, &mut pending)).await?? {
         timeout(EXCHANGE_TIME, answer_all(&mut stream, &mut pending, overview)).await??;
@@ -26,7 +25,7 @@ pub async fn converse(mut stream: TcpStream, overview: &Overview) -> Result<()> 
 
 /// Answers requests until none is begun. A complete object needs no newline after it.
 async fn answer_all(
-    stream: &mut TcpStream,
+    stream: &mut impl Stream,
     pending: &mut Vec<u8>,
     overview: &Overview,
 ) -> Result<()> {

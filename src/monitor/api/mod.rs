@@ -2,6 +2,8 @@
 
 mod cgminer;
 mod claymore;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod metrics;
 mod web;
 
@@ -10,7 +12,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use super::Overview;
@@ -21,6 +24,10 @@ const MOST_CONNECTIONS: usize = 64;
 const LARGEST_REQUEST: usize = 16 << 10;
 /// For a whole request and its answer.
 const EXCHANGE_TIME: Duration = Duration::from_secs(5);
+
+trait Stream: AsyncRead + AsyncWrite + Unpin {}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
 
 #[derive(Clone)]
 pub enum Api {
@@ -86,7 +93,12 @@ impl Api {
         }
     }
 
-    async fn converse(self, stream: TcpStream, overview: &Overview, is_local: bool) -> Result<()> {
+    async fn converse(
+        self,
+        stream: impl Stream,
+        overview: &Overview,
+        is_local: bool,
+    ) -> Result<()> {
         match self {
             Self::Web { token } => {
                 tokio::time::timeout(
@@ -104,7 +116,7 @@ impl Api {
 }
 
 /// Adds to a request that has no terminator of its own. False if the client has finished.
-async fn read_more(stream: &mut TcpStream, request: &mut Vec<u8>) -> Result<bool> {
+async fn read_more(stream: &mut impl Stream, request: &mut Vec<u8>) -> Result<bool> {
     anyhow::ensure!(request.len() < LARGEST_REQUEST, "the request is too large");
     request.reserve(1024);
     Ok(tokio::io::AsyncReadExt::read_buf(stream, request).await? > 0)

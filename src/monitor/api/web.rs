@@ -8,9 +8,8 @@ use http_body_util::Full;
 use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
-use tokio::net::TcpStream;
 
-use super::{LARGEST_REQUEST, metrics};
+use super::{LARGEST_REQUEST, Stream, metrics};
 use crate::monitor::Overview;
 use crate::net::Secret;
 
@@ -26,8 +25,8 @@ const HEADERS: [(header::HeaderName, &str); 3] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-pub async fn converse(
-    stream: TcpStream,
+pub(super) async fn converse(
+    stream: impl Stream,
     overview: &Overview,
     token: Option<Secret>,
     is_local: bool,

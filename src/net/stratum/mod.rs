@@ -4,6 +4,8 @@
 mod bad_messages;
 mod coin;
 mod driver;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod message;
 mod params;
 #[cfg(test)]

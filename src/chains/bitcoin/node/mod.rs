@@ -2,6 +2,8 @@
 
 pub mod block;
 mod chain;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod getwork;
 pub mod template;
 mod templates;
@@ -161,7 +163,7 @@ async fn chain_name(rpc: &Rpc) -> Result<Option<String>> {
     }
     match rpc.call::<Option<Info>>("getblockchaininfo", json!([])).await {
         Err(error) if Refusal::is_unknown_method(&error) => Ok(None),
-        reply => Ok(reply?.result.and_then(|info| info.chain)),
+        reply => Ok(reply?.result.and_then(|info| info.chain).map(|name| rpc.quote(&name))),
     }
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -53,7 +53,9 @@ impl<C: Chain> Templates<C> {
     }
 
     fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<C::Job>> {
-        template.check_rules().map_err(Misconfigured)?;
+        let quoted =
+            |fault: anyhow::Error| Misconfigured(anyhow!(self.rpc.quote(&fault.to_string())));
+        template.check_rules().map_err(quoted)?;
         let header = template.header();
         let extranonce = random_extranonce()?;
         let paying = |reward| {

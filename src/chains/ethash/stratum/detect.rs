@@ -17,13 +17,13 @@ pub struct Detector {
     /// Why each failed, in this round.
     failures: Vec<String>,
     has_failed_a_round: bool,
-    entry: Entry,
+    entry: Option<Entry>,
 }
 
 impl Detector {
-    pub fn new(server: &Server, disk: &Cache) -> Self {
-        let entry = disk.entry("dialects", &[&server.to_string()]);
-        let remembered = entry.load().unwrap_or_default();
+    pub fn new(server: &Server, disk: Option<&Cache>) -> Self {
+        let entry = disk.map(|disk| disk.entry("dialects", &[&server.to_string()]));
+        let remembered = entry.as_ref().and_then(Entry::load).unwrap_or_default();
         let mut order = Kind::IN_DETECTION_ORDER.to_vec();
         order.retain(|&kind| server.dialect.is_none_or(|digit| digit == kind as u8));
         order.sort_by_key(|&kind| remembered != [kind as u8]);
@@ -46,9 +46,9 @@ impl Detector {
     /// True if this is news.
     pub fn worked(&mut self) -> bool {
         let is_news = self.chances == 0 && !self.is_fixed();
-        if is_news {
+        if let Some(entry) = self.entry.as_ref().filter(|_| is_news) {
             // Without it, the next start only has to ask again.
-            let _ = self.entry.store(&[self.kind() as u8]);
+            let _ = entry.store(&[self.kind() as u8]);
         }
         self.chances = CHANCES_ONCE_KNOWN;
         self.failures.clear();

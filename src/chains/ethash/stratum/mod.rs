@@ -33,9 +33,19 @@ pub fn source(
     disk: &Cache,
     options: &Options,
 ) -> Result<Box<dyn Source<Job>>> {
-    let (detector, rig_id) = (Detector::new(&server, disk), super::wire::random_rig_id());
-    let memory = Rc::new(RefCell::new(Memory { offers, detector, rig_id }));
+    let start = sessions(&server, offers, Some(disk));
     net::stratum::source_of(server, options, move |server, options| {
-        Session::start(memory.clone(), server, options, Instant::now())
+        start(server, options, Instant::now())
     })
+}
+
+/// What opens each connection to a pool. The dialect that works is remembered on `disk`.
+pub fn sessions(
+    server: &Server,
+    offers: Offers,
+    disk: Option<&Cache>,
+) -> impl Fn(&Server, &Options, Instant) -> Session + use<> {
+    let (detector, rig_id) = (Detector::new(server, disk), super::wire::random_rig_id());
+    let memory = Rc::new(RefCell::new(Memory { offers, detector, rig_id }));
+    move |server, options, now| Session::start(memory.clone(), server, options, now)
 }

@@ -25,9 +25,9 @@ impl Client {
     fn new(dialect: u8) -> Self {
         let server =
             Server::parse(&format!("stratum{dialect}+tcp://{ADDRESS}.rig:x@pool:1")).unwrap();
-        // With a fixed dialect and no search, nothing is written there.
+        // With no search, nothing is written there.
         let disk = Cache::at("unused".as_ref());
-        let detector = Detector::new(&server, &disk);
+        let detector = Detector::new(&server, None);
         let offers = Offers::new(Rules::ETHASH, Lights::new(disk).into());
         let memory = Rc::new(RefCell::new(Memory { offers, detector, rig_id: "0xid".into() }));
         let now = Instant::now();

@@ -1,6 +1,8 @@
 //! Farming: each disk is a device of the engine, and each round a job.
 
 mod api;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod reader;
 mod round;
 mod scan;
