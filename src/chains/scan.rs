@@ -59,16 +59,15 @@ pub fn keep(lanes: u32, offset: u64, lease: Lease, found: &mut Vec<Index>) {
 
 /// The knobs of a kernel that [`on_device`] runs, given the loop lengths that suit it on a GPU.
 pub fn knobs(device: &opencl::Device, nonces_per_item: &[u32]) -> Vec<Knob> {
-    let knob = |name, values: &[u32]| Knob { name, values: values.into() };
     if !device.is_gpu {
         // CPU drivers put work-items in vector lanes, but only if the kernel has no loop.
-        return vec![knob(GROUP_SIZE, &[64, 256]), knob(NONCES_PER_ITEM, &[1])];
+        return vec![Knob::new(GROUP_SIZE, &[64, 256]), Knob::new(NONCES_PER_ITEM, &[1])];
     }
     let mut knobs =
-        vec![knob(GROUP_SIZE, &[256, 512, 128]), knob(NONCES_PER_ITEM, nonces_per_item)];
+        vec![Knob::new(GROUP_SIZE, &[256, 512, 128]), Knob::new(NONCES_PER_ITEM, nonces_per_item)];
     if device.vendor == Vendor::Nvidia {
         // Cards before Volta multiply slowly.
-        knobs.push(knob("ADD_BY_MULTIPLY", &[1, 0]));
+        knobs.push(Knob::new("ADD_BY_MULTIPLY", &[1, 0]));
     }
     knobs
 }
@@ -94,8 +93,7 @@ pub fn on_device<J: Job<Proof = Index>, H: Pod>(
     }))
 }
 
-pub const SOURCE: opencl::SourceFile =
-    opencl::SourceFile { name: "scan.cl", text: include_str!("scan.cl") };
+pub const SOURCE: opencl::SourceFile = opencl::source_file!("scan.cl");
 
 struct DeviceScan<J, H> {
     kernels: Vec<Kernel>,

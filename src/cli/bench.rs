@@ -37,8 +37,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let hardware =
-        args.hardware.choose(Monitor::start(false)?.reporter()).map_err(bad_arguments)?;
+    let hardware = args.hardware.choose(Monitor::start()?.reporter()).map_err(bad_arguments)?;
     let names = args.algo.map_or_else(|| Name::distinct().collect(), |name| vec![name]);
     let mut faults = Vec::new();
     for name in names {
@@ -59,7 +58,7 @@ impl Task for Bench<'_> {
     async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output {
         let wishes = BenchWishes { height: self.args.height, has_gpu: self.hardware.has_gpu() };
         let job = Arc::new(algorithm.bench_job(wishes).map_err(bad_arguments)?);
-        let monitor = Monitor::start(false)?;
+        let monitor = Monitor::start()?;
         let reporter = monitor.reporter().clone();
         let rig = Rig::start(self.hardware.devices(&algorithm, &reporter), &reporter)?;
         let feed = rig.feed(0, &Quota::unlimited());
@@ -104,7 +103,7 @@ impl Task for Bench<'_> {
     }
 
     async fn run_signum(self) -> Self::Output {
-        let (monitor, makers) = (Monitor::start(false)?, self.hardware.makers());
+        let (monitor, makers) = (Monitor::start()?, self.hardware.makers());
         let tallies = signum::nonces::measure(&makers, self.args.seconds, monitor.reporter())?;
         drop(monitor);
         let mut faults = Vec::new();

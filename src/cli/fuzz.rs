@@ -2,7 +2,8 @@
 
 use clap::{CommandFactory, FromArgMatches};
 
-use super::{Cli, Command, config, farm, input, solo};
+use super::mine::{farm, solo};
+use super::{Cli, Command, config, input};
 use crate::chains::signum::account;
 use crate::chains::signum::farm::Farm;
 use crate::fuzz::{PASSWORD, Target, expect, texts};

@@ -43,7 +43,7 @@ async fn grind(header: Header) -> anyhow::Result<Option<Header>> {
     let (algorithm, reporter) = (Bitcoin(Sha256d), Reporter::new(drop));
     let given = Given { header: header.bytes().into(), ..Given::default() };
     let job = algorithm.solve_job(&given, Nonces::default())?;
-    let hardware = Hardware::everything(target.hashes() > MOST_HASHES_WITHOUT_GPU);
+    let hardware = Hardware::for_grind(target.hashes() > MOST_HASHES_WITHOUT_GPU);
     let winner = lowest_winner(&algorithm, job, hardware, &reporter).await?;
     Ok(winner.map(|winner| winner.job().header_at(*winner.proof())))
 }

@@ -2,22 +2,16 @@
 
 mod bench;
 mod config;
-mod connection;
-mod device_settings;
 mod devices;
-mod farm;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod generate;
 mod grind;
 mod hardware;
 mod input;
-mod manual;
 mod mine;
-mod monitoring;
 mod output;
 mod plot;
-mod servers;
-mod solo;
 mod solve;
 mod tune;
 mod verify;
@@ -62,7 +56,7 @@ enum Command {
     #[command(subcommand)]
     Config(config::Command),
     /// Print the manual page, or a shell's completions
-    Generate(manual::Args),
+    Generate(generate::Args),
 }
 
 /// The exit status.
@@ -115,7 +109,7 @@ fn run_command() -> Outcome {
             Command::Plot(command) => plot::run(*command),
             Command::Tune(args) => tune::run(args).await,
             Command::Config(command) => config::run(command).await,
-            Command::Generate(args) => manual::run(&args),
+            Command::Generate(args) => generate::run(&args),
             Command::Devices(args) => Ok(devices::run(&args)),
         }
     });

@@ -39,7 +39,7 @@ impl Task for Args {
         let job = self.header.given().and_then(|given| algorithm.solve_job(&given, nonces));
         let job = job.map_err(bad_arguments)?;
 
-        let monitor = Monitor::start(false)?;
+        let monitor = Monitor::start()?;
         let hardware = self.hardware.choose(monitor.reporter()).map_err(bad_arguments)?;
         let winner = lowest_winner(&algorithm, job, hardware, monitor.reporter()).await?;
         drop(monitor);

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Outcome {
-    let monitor = Monitor::start(false)?;
+    let monitor = Monitor::start()?;
     let hardware =
         args.hardware.choose(monitor.reporter()).map_err(bad_arguments)?.tuning(Tune::Thoroughly);
     let mut faults = Vec::new();

@@ -116,6 +116,10 @@ impl Reporter {
         });
     }
 
+    pub(super) fn end(&self) {
+        self.shared.stats.lock().ended = Some(Instant::now());
+    }
+
     pub(super) fn must_rest(&self, device: usize) -> bool {
         let mut stats = self.shared.stats.lock();
         stats.device(device).is_paused || stats.device(device).is_hot

@@ -168,6 +168,7 @@ impl<J: Job> Rig<J> {
 impl<J: Job> Drop for Rig<J> {
     fn drop(&mut self) {
         self.board.close();
+        self.reporter.end();
     }
 }
 

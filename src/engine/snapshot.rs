@@ -79,6 +79,8 @@ pub struct DeviceSnapshot {
     /// What only some kinds of device have, such as a disk's capacity.
     #[serde(flatten)]
     pub facts: BTreeMap<&'static str, f64>,
+    #[serde(skip)]
+    pub searched: f64,
     /// From the start of the first launch to the end of the last.
     #[serde(skip)]
     pub sustained_rate: f64,

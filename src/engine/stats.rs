@@ -25,6 +25,8 @@ pub struct Progress {
 pub struct Stats {
     pub unit: &'static str,
     began: Instant,
+    /// From then on the averages stand still.
+    pub ended: Option<Instant>,
     devices: Vec<DeviceStats>,
     blocks: u64,
     best_share: f64,
@@ -66,6 +68,7 @@ impl Stats {
         Self {
             unit: HASH_RATE,
             began: now,
+            ended: None,
             devices: Vec::new(),
             blocks: 0,
             best_share: 0.0,
@@ -111,24 +114,25 @@ impl Stats {
     }
 
     pub fn snapshot(&self, now: Instant) -> Snapshot {
-        let devices: Vec<_> = self.devices.iter().map(|device| device.snapshot(now)).collect();
+        let end = self.ended.unwrap_or(now);
+        let devices: Vec<_> = self.devices.iter().map(|device| device.snapshot(now, end)).collect();
         let total = |count: fn(&Counts) -> u64| devices.iter().map(|d| count(&d.counts)).sum();
         let mut results_by_length = BTreeMap::new();
         for (&length, count) in devices.iter().flat_map(|device| &device.results_by_length) {
             *results_by_length.entry(length).or_default() += count;
         }
         let block_rate =
-            |device: &DeviceStats| Some(per_second(device.expected_blocks, now - device.active?.0));
+            |device: &DeviceStats| Some(per_second(device.expected_blocks, end - device.active?.0));
         let blocks_per_second: f64 = self.devices.iter().filter_map(block_rate).sum();
         let first_launch = self.devices.iter().filter_map(|device| Some(device.active?.0)).min();
         Snapshot {
             credited_rate: (self.unit == HASH_RATE)
-                .then(|| per_second(self.credited_work, now - first_launch.unwrap_or(now))),
+                .then(|| per_second(self.credited_work, end - first_launch.unwrap_or(end))),
             servers: self.servers.clone(),
             seconds_per_block: (blocks_per_second > 0.0).then(|| blocks_per_second.recip()),
             results_by_length,
             unit: self.unit,
-            seconds: (now - self.began).as_secs_f64(),
+            seconds: (end - self.began).as_secs_f64(),
             rate: devices.iter().map(|device| device.rate).sum(),
             average_rate: devices.iter().map(|device| device.average_rate).sum(),
             counts: Counts {
@@ -214,7 +218,7 @@ impl DeviceStats {
         }
     }
 
-    fn snapshot(&self, now: Instant) -> DeviceSnapshot {
+    fn snapshot(&self, now: Instant, end: Instant) -> DeviceSnapshot {
         let (first, last) = self.active.unwrap_or((now, now));
         let is_working =
             self.workers.contains(&DeviceState::Ready) && !self.is_paused && !self.is_hot;
@@ -229,7 +233,8 @@ impl DeviceStats {
             sensors: self.sensors,
             per_joule: self.sensors.power.filter(|&watts| watts > 0.0).map(|watts| rate / watts),
             facts: self.facts.clone(),
-            average_rate: per_second(self.searched, now - first),
+            average_rate: per_second(self.searched, end - first),
+            searched: self.searched,
             counts: self.counts,
             figures: self.figures.clone(),
             step_rates: self
@@ -275,5 +280,8 @@ mod tests {
         assert_eq!(rates(30_000), (1000.0, 1000.0));
         assert_eq!(rates(35_000).0, 500.0);
         assert_eq!(rates(60_000), (0.0, 500.0));
+        stats.ended = Some(at(30_000));
+        let later = stats.snapshot(at(60_000));
+        assert_eq!((later.seconds, later.rate, later.average_rate), (30.0, 0.0, 1000.0));
     }
 }

@@ -27,8 +27,8 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    pub fn start(with_json: bool) -> std::io::Result<Self> {
-        Self::for_miners(with_json, 1)
+    pub fn start() -> std::io::Result<Self> {
+        Self::for_miners(false, 1)
     }
 
     pub fn for_miners(with_json: bool, count: usize) -> std::io::Result<Self> {

@@ -16,14 +16,13 @@ pub fn plain(text: &str) -> String {
 
 /// One line, with control and other invisible characters as escapes.
 pub fn escaped(text: &str) -> String {
-    let mut line = String::new();
-    for character in text.chars() {
-        match character {
-            '\'' | '"' | '\\' => line.push(character),
-            _ => line.extend(character.escape_debug()),
-        }
-    }
-    line
+    const KEPT: [char; 3] = ['\'', '"', '\\'];
+    // A run at a time, since a lone combining mark would be escaped.
+    let escape = |piece: &str| {
+        let run = piece.trim_end_matches(KEPT);
+        format!("{}{}", run.escape_debug(), &piece[run.len()..])
+    };
+    text.split_inclusive(KEPT).map(escape).collect()
 }
 
 /// Text of several lines. Those after the first are indented, so that none passes for a log line.
@@ -65,6 +64,7 @@ mod tests {
             plain(hostile),
             r#"\u{1b}[2J\u{1b}]0;x\u{7}\r\nshare "accepted" \u{9b}\u{202e}é"#
         );
+        assert_eq!(plain("cafe\u{301}'s हिन्दी"), "cafe\u{301}'s हिन्दी");
         assert_eq!(plain(&"é".repeat(100_000)).chars().count(), LONGEST_LINE + 3);
     }
 }

@@ -40,7 +40,7 @@ impl Dashboard {
     /// `quit` is called when the user asks to, or the terminal goes away.
     pub fn start(overview: &Overview, quit: impl FnOnce() + Send + 'static) -> Result<Self> {
         let mut terminal = ratatui::try_init()?;
-        overview.journal().set_on_screen(true);
+        overview.journal().set_on_screen(io::stderr().is_terminal());
         let mut dashboard =
             Self { overview: overview.clone(), is_closing: Arc::default(), thread: None };
         let (overview, is_closing) = (overview.clone(), dashboard.is_closing.clone());
@@ -63,6 +63,9 @@ impl Drop for Dashboard {
             std::thread::sleep(KEY_WAIT / 10);
         }
         let _ = ratatui::try_restore();
+        if !self.overview.journal().is_on_screen() {
+            return;
+        }
         self.overview.journal().set_on_screen(false);
         let log = self.overview.status().log;
         log[log.len().saturating_sub(PARTING_LINES)..]

@@ -14,7 +14,15 @@ use super::{Allocator, Device, Kernel, Vendor};
 use crate::cache::{Cache, Entry};
 use crate::engine::Reporter;
 
-const PRELUDE: SourceFile = SourceFile { name: "prelude.cl", text: include_str!("prelude.cl") };
+/// Embeds the kernel file of this name, which lies beside the code that names it.
+macro_rules! source_file {
+    ($name:literal) => {
+        $crate::opencl::SourceFile { name: $name, text: include_str!($name) }
+    };
+}
+pub(crate) use source_file;
+
+const PRELUDE: SourceFile = source_file!("prelude.cl");
 
 /// A kernel file that is embedded in the binary, and that `--kernel-dir` can replace by name.
 #[derive(Clone, Copy)]

@@ -23,6 +23,12 @@ pub struct Knob {
     pub values: Vec<u32>,
 }
 
+impl Knob {
+    pub fn new(name: &'static str, values: &[u32]) -> Self {
+        Self { name, values: values.into() }
+    }
+}
+
 /// An algorithm's side of OpenCL.
 pub trait Design {
     type Job: Job;

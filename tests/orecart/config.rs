@@ -98,6 +98,9 @@ fn a_fault_is_reported_with_its_line_and_the_nearest_name_and_no_password() {
         ("#".repeat(2 << 20), "over 1048576 bytes"),
         (too_deep, "line 1"),
         ("local = true\nurl = 'h:1'".into(), "both"),
+        ("local = true\ndevices = 'banana'".into(), "not cpu, gpu"),
+        ("algo = 'signum'\nlocal = true\nplots = 'nowhere'".into(), "nowhere"),
+        ("algo = 'signum'\nlocal = true\ntarget-deadline = 0".into(), "line 3"),
     ] {
         let (_folder, path) = saved(text);
         run(&format!("config check {path}")).exits(2).says(cause);
@@ -120,4 +123,35 @@ fn profiles_mine_different_algorithms_in_one_process() {
     assert_eq!(summaries(""), [r#""coin" "H/s" 2"#, r#""disks" "scoops/s" 1"#]);
     assert_eq!(summaries("--profile COIN --blocks 1"), [r#"null "H/s" 1"#]);
     run(&format!("mine -c {path} --profile disk")).exits(2).says("nearest is \"disks\"");
+}
+
+#[test]
+fn a_shared_login_reaches_only_its_own_kind_of_server_and_a_profile_may_change_its_password() {
+    let node =
+        "user = 'rpc'\npass = 'hunter2'\ncoinbase-addr = '1A1zP1eP5QGefi2DMPTfTL5SLmv7DivfNa'";
+    for text in [
+        format!("url = ['http://127.0.0.1:1', 'stratum+tcp://127.0.0.1:1']\n{node}"),
+        format!("url = 'http://127.0.0.1:1'\n{node}\n[profile.p]\nurl = '127.0.0.1:1'"),
+    ] {
+        let (_folder, path) = saved(text);
+        run(&format!("config check {path}")).exits(2).says("user name");
+    }
+
+    let pool = Pool::new();
+    let (_folder, path) = saved(format!(
+        "mine = 'p'\nurl = '{}'\nuser = 'w'\npass-file = 'gone'\n[Profile.p]\npass = 'own'",
+        pool.address()
+    ));
+    let _miner = Miner::start(&format!("mine -c {path} -d cpu -t 1"));
+    let mut client = pool.accept();
+    let subscribe = client.expect("mining.subscribe").unwrap();
+    client.reply(&subscribe, serde_json::json!([[], "00", 4]));
+    assert_eq!(client.expect("mining.authorize").unwrap()["params"], Value::from(["w", "own"]));
+}
+
+#[test]
+fn a_flag_displaces_the_settings_that_it_is_an_alternative_to() {
+    let (_folder, path) = saved("tui = true\nurl = 'h:1'\nuser = 'w'\npass-file = 'gone'");
+    let output = run(&format!("mine -c {path} --local --json -d cpu --shares 1")).exits(0);
+    assert_eq!(output.counts(), [1, 0, 0]);
 }

@@ -2,10 +2,10 @@
 
 use std::num::Wrapping;
 
-use crate::opencl::SourceFile;
+use crate::opencl::{self, SourceFile};
 use crate::simd::{Lanes, unroll};
 
-pub const SOURCE: SourceFile = SourceFile { name: "sha256.cl", text: include_str!("sha256.cl") };
+pub const SOURCE: SourceFile = opencl::source_file!("sha256.cl");
 
 pub const IV: [u32; 8] = [
     0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19,

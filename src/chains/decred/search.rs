@@ -11,7 +11,7 @@ use crate::engine::{Index, Inline, Lease, Searcher};
 use crate::opencl::{self, Compiler, Knob, SourceFile, Variant};
 use crate::simd::Simd;
 
-const SOURCE: SourceFile = SourceFile { name: "blake.cl", text: include_str!("blake.cl") };
+const SOURCE: SourceFile = opencl::source_file!("blake.cl");
 const KERNELS: [&str; 4] = ["blake3", "blake3_late", "blake256", "blake256_late"];
 
 fn head(job: &Job, index: Index) -> Head {

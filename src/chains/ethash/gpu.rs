@@ -13,10 +13,10 @@ use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape};
 use crate::opencl::{self, Compiler, GROUP_SIZE, Kernel, Knob, Launches, SourceFile, Variant};
 
 const FILES: [SourceFile; 4] = [
-    SourceFile { name: "keccak.cl", text: include_str!("keccak.cl") },
-    SourceFile { name: "walk.cl", text: include_str!("walk.cl") },
-    SourceFile { name: "dag.cl", text: include_str!("dag.cl") },
-    SourceFile { name: "ethash.cl", text: include_str!("ethash.cl") },
+    opencl::source_file!("keccak.cl"),
+    opencl::source_file!("walk.cl"),
+    opencl::source_file!("dag.cl"),
+    opencl::source_file!("ethash.cl"),
 ];
 const COOPERATE: &str = "COOPERATE";
 const IN_FLIGHT: &str = "IN_FLIGHT";
@@ -37,11 +37,18 @@ impl opencl::Design for Design {
     }
 
     fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
-        let knob = |name, values: &[u32]| Knob { name, values: values.into() };
         if device.is_gpu {
-            vec![knob(GROUP_SIZE, &[64, 128]), knob(COOPERATE, &[1]), knob(IN_FLIGHT, &[8, 4, 2])]
+            vec![
+                Knob::new(GROUP_SIZE, &[64, 128]),
+                Knob::new(COOPERATE, &[1]),
+                Knob::new(IN_FLIGHT, &[8, 4, 2]),
+            ]
         } else {
-            vec![knob(GROUP_SIZE, &[16]), knob(COOPERATE, &[0]), knob(IN_FLIGHT, &[1])]
+            vec![
+                Knob::new(GROUP_SIZE, &[16]),
+                Knob::new(COOPERATE, &[0]),
+                Knob::new(IN_FLIGHT, &[1]),
+            ]
         }
     }
 

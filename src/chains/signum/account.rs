@@ -33,6 +33,14 @@ pub fn address(id: u64) -> String {
     format!("S-{}-{}-{}-{}", &text[..4], &text[4..8], &text[8..12], &text[12..])
 }
 
+/// Whether this is meant as an account, even if it is mistyped.
+pub fn is_meant(text: &str) -> bool {
+    let text = text.trim().to_ascii_uppercase();
+    text.parse::<u128>().is_ok()
+        || PREFIXES.iter().any(|prefix| text.starts_with(prefix))
+        || text.split('-').take(4).map(str::len).eq([4, 4, 4, 5])
+}
+
 /// A number or an address, which may be extended with its public key.
 pub fn parse(text: &str) -> Result<u64> {
     let text = text.trim().to_ascii_uppercase();
@@ -74,6 +82,10 @@ mod tests {
 
     #[test]
     fn an_address_is_read_as_it_is_pasted() {
+        assert_eq!(
+            ["webr-t74q-hqjy-8puk4", "S-1", "7", "my words"].map(is_meant),
+            [true, true, true, false]
+        );
         for typed in [
             "7009665667967103287 ",
             " s-webr-t74q-hqjy-8puk4\r\n",

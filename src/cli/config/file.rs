@@ -1,7 +1,6 @@
 //! Reads a config file into flags and pools. Each fault is reported with its line.
 
 use std::any::TypeId;
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -11,86 +10,18 @@ use clap::{Arg, ArgAction, Args as _};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::layers::{ConfigFile, Flags, Layer, Pool, PoolLogin};
 use super::parser;
-use crate::cli::device_settings::DeviceSettings;
-use crate::cli::{input, monitoring, servers};
-use crate::net::{Login, Server};
+use crate::cli::hardware::DeviceSettings;
+use crate::cli::input;
+use crate::cli::mine::monitoring;
+use crate::net::Server;
 use crate::opencl::PciAddress;
 
 const LARGEST_FILE: u64 = 1 << 20;
 const POOL_KEYS: [&str; 4] = ["url", "user", "pass", "pass-file"];
 
-/// By each flag's id, the words that would give it on a command line.
-pub type Flags = BTreeMap<String, Vec<OsString>>;
 type Value<'a> = Spanned<DeValue<'a>>;
-
-#[derive(Default)]
-pub struct ConfigFile {
-    pub top: Layer,
-    pub profiles: BTreeMap<String, Layer>,
-    /// The profiles to mine when the command line names none.
-    pub mine: Vec<String>,
-}
-
-/// The top of the file, or a profile.
-#[derive(Clone, Default)]
-pub struct Layer {
-    pub flags: Flags,
-    pub devices: BTreeMap<String, Flags>,
-    pools: Vec<Pool>,
-    /// For the pools that have no user.
-    login: PoolLogin,
-}
-
-#[derive(Clone)]
-struct Pool {
-    server: Server,
-    login: PoolLogin,
-}
-
-/// A password file is read only if its pool is used.
-#[derive(Clone, Default)]
-struct PoolLogin {
-    given: Login,
-    pass_file: Option<PathBuf>,
-}
-
-impl Layer {
-    pub fn has_work(&self) -> bool {
-        !self.pools.is_empty() || self.flags.get("local").is_some_and(|words| !words.is_empty())
-    }
-
-    pub fn cover(&mut self, own: &Self) {
-        if own.has_work() {
-            self.flags.remove("local");
-            self.pools = own.pools.clone();
-        }
-        if own.login.given.user.is_some() {
-            self.login = own.login.clone();
-        }
-        self.flags.extend(own.flags.clone());
-        own.devices.iter().for_each(|(name, flags)| {
-            self.devices.entry(name.clone()).or_default().extend(flags.clone())
-        });
-    }
-
-    pub fn servers(&self) -> Result<Vec<Server>> {
-        let server = |Pool { server, login }: &Pool| {
-            let has_user = login.given.user.is_some() || server.login.user.is_some();
-            let mut server = server.clone();
-            for PoolLogin { given, pass_file } in
-                (!has_user).then_some(&self.login).into_iter().chain([login])
-            {
-                let from_file = pass_file.as_deref().map(servers::read_password).transpose()?;
-                server.login.user = given.user.clone().or(server.login.user);
-                server.login.password =
-                    from_file.or(given.password.clone()).or(server.login.password);
-            }
-            Ok(server)
-        };
-        self.pools.iter().map(server).collect()
-    }
-}
 
 /// Whether a flag is about servers or about the file, and so is not passed on like the rest.
 pub fn is_special(flag: &Arg) -> bool {
@@ -152,15 +83,6 @@ impl ConfigFile {
         file.top = reader.layer(table.get_ref(), Some(&mut file))?;
         Ok(file)
     }
-
-    /// So that a fuzzer's paths are never opened.
-    #[cfg(any(test, fuzzing))]
-    pub fn forget_password_files(&mut self) {
-        for layer in self.profiles.values_mut().chain([&mut self.top]) {
-            layer.login.pass_file = None;
-            layer.pools.iter_mut().for_each(|pool| pool.login.pass_file = None);
-        }
-    }
 }
 
 struct Reader<'a> {
@@ -205,7 +127,7 @@ impl Reader<'_> {
 
     /// `file` is given for the top of it, and takes what only the top may have.
     fn layer(&self, table: &DeTable, mut file: Option<&mut ConfigFile>) -> Result<Layer> {
-        let mut layer = Layer::default();
+        let (mut layer, mut place_of_mine) = (Layer::default(), None);
         let of_process = monitoring::Args::augment_args(clap::Command::new("mine"));
         self.each_key(table, |key, value| {
             match (key, &mut file) {
@@ -221,20 +143,7 @@ impl Reader<'_> {
                 }
                 ("mine", Some(file)) => {
                     file.mine = scalars(value)?;
-                    let profiles = ["profile", "profiles"]
-                        .into_iter()
-                        .filter_map(|key| table.get(key)?.get_ref().as_table());
-                    let known = Vec::from_iter(
-                        profiles.flatten().map(|(name, _)| name.get_ref().trim().to_lowercase()),
-                    );
-                    if let Some(name) =
-                        file.mine.iter().find(|name| !known.contains(&name.trim().to_lowercase()))
-                    {
-                        anyhow::bail!(
-                            "there is no profile {name:?}{}",
-                            nearest(name, known.iter().map(String::as_str))
-                        );
-                    }
+                    place_of_mine = Some(value.span());
                 }
                 ("pool" | "pools" | "url", _) => {
                     for entry in entries(value) {
@@ -271,6 +180,11 @@ impl Reader<'_> {
             }
             Ok(())
         })?;
+        if let Some((file, place)) =
+            file.zip(place_of_mine).filter(|(file, _)| !file.mine.is_empty())
+        {
+            file.chosen(&[]).map_err(|error| self.fault(&place, error))?;
+        }
         Ok(layer)
     }
 

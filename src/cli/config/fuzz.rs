@@ -1,6 +1,6 @@
 //! Fuzzes config files, as far as the settings and servers of each profile.
 
-use super::file::ConfigFile;
+use super::layers::ConfigFile;
 use super::{EXAMPLE, parser, profile};
 use crate::fuzz::texts;
 

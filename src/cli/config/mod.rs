@@ -4,17 +4,18 @@
 mod file;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod layers;
 
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, Args as _, FromArgMatches};
 
-use self::file::{ConfigFile, Flags, Layer};
-use super::device_settings::DeviceSettings;
+use self::layers::{ConfigFile, Flags, Layer};
+use super::hardware::DeviceSettings;
 use super::{Error, Outcome, Status, bad_arguments, mine};
 use crate::monitor::text;
 use crate::net::Server;
@@ -135,6 +136,14 @@ fn typed_flags(matches: &ArgMatches) -> Flags {
     flags
 }
 
+/// Whether a typed flag takes the place of the file's setting of this id.
+fn is_overridden(id: &str, typed: &Flags) -> bool {
+    const ALTERNATIVES: [[&str; 2]; 3] =
+        [["tui", "json"], ["report_hashrate", "no_report_hashrate"], ["intensity", "launch_ms"]];
+    let pair = ALTERNATIVES.into_iter().find(|pair| pair.contains(&id));
+    pair.unwrap_or([id; 2]).iter().any(|id| typed.contains_key(*id))
+}
+
 fn parse<T: FromArgMatches>(parser: clap::Command, flags: Flags) -> Result<T> {
     let matches =
         parser.try_get_matches_from(flags.into_values().flatten()).map_err(file::complaint)?;
@@ -145,21 +154,24 @@ fn parse<T: FromArgMatches>(parser: clap::Command, flags: Flags) -> Result<T> {
 fn profile(file: &ConfigFile, name: &str, matches: &ArgMatches) -> Result<Profile> {
     let (typed, mut layer) = (typed_flags(matches), file.top.clone());
     file.profiles.get(name).into_iter().for_each(|own| layer.cover(own));
-    let (configured, Layer { mut flags, devices, .. }) = (layer.servers()?, layer);
     let has_url = matches.value_source("url").is_some();
+    let configured =
+        if has_url || typed.contains_key("local") { Vec::new() } else { layer.servers()? };
+    let Layer { mut flags, devices, .. } = layer;
     if has_url {
         flags.remove("local");
     }
+    flags.retain(|id, _| !is_overridden(id, &typed));
     flags.extend(typed.clone());
     let mut args: mine::Args = parse(parser(), flags)?;
 
     for (device, mut own) in devices {
-        own.retain(|id, _| !typed.contains_key(id));
+        own.retain(|id, _| !is_overridden(id, &typed));
         let parser = DeviceSettings::augment_args(clap::Command::new("mine")).no_binary_name(true);
         args.hardware.own.push((device, parse(parser, own)?));
     }
     let servers = match args.local {
-        true if configured.is_empty() || typed.contains_key("local") => Vec::new(),
+        true if configured.is_empty() => Vec::new(),
         true => bail!("it has both pools and local = true; remove one"),
         false => mine::Args::from_arg_matches(matches)?.servers.servers(
             matches,
@@ -168,38 +180,6 @@ fn profile(file: &ConfigFile, name: &str, matches: &ArgMatches) -> Result<Profil
         )?,
     };
     Ok(Profile { name: name.into(), args, servers })
-}
-
-impl ConfigFile {
-    /// The profiles to mine, where the empty name stands for the top of the file alone.
-    fn chosen(&self, asked: &[String]) -> Result<Vec<String>> {
-        let known = Vec::from_iter(self.profiles.keys().map(String::as_str));
-        let mut names = Vec::from_iter(
-            if asked.is_empty() { &self.mine } else { asked }
-                .iter()
-                .map(|name| name.trim().to_lowercase()),
-        );
-        if names.is_empty() {
-            names = match known[..] {
-                _ if known.is_empty() || self.top.has_work() => vec![String::new()],
-                [only] => vec![only.into()],
-                _ => bail!(
-                    "choose among the profiles {} with --profile, or with mine = [...]",
-                    known.join(", ")
-                ),
-            };
-            return Ok(names);
-        }
-        for (nth, name) in names.iter().enumerate() {
-            ensure!(
-                known.contains(&name.as_str()),
-                "there is no profile {name:?}{}",
-                file::nearest(name, known)
-            );
-            ensure!(!names[..nth].contains(name), "the profile {name:?} is named twice");
-        }
-        Ok(names)
-    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::{MillArgs, all_ok, by_disk, find, on_each_disk, tell};
+use super::{MillArgs, all_ok, find, on_each_disk, tell};
 use crate::chains::signum::plot::catalog::State;
 use crate::chains::signum::plot::convert::{convert, has_begun, target_of};
+use crate::chains::signum::plot::disks::by_disk;
 use crate::chains::signum::plot::{Layout, Plot, Purpose};
 use crate::cli::{Outcome, Status, bad_arguments};
 use crate::monitor::bars::Bars;
@@ -55,7 +56,7 @@ pub fn run(args: &Args) -> Outcome {
     let targets: std::collections::BTreeSet<_> = sources.iter().map(target_of).collect();
     sources.extend(later.into_iter().filter(|plot| !targets.contains(plot)));
 
-    let disks = by_disk(sources, |plot| plot);
+    let disks = by_disk(sources, |plot| plot.folder());
     let mill = args.mill.open(disks.len(), true, bars.reporter()).map_err(bad_arguments)?;
     let outcomes = on_each_disk(&bars, &disks, |sources, meter| {
         let convert = |source: &Plot| {

@@ -23,7 +23,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Outcome {
     let listing = Catalog::of(&args.paths).map_err(bad_arguments)?;
-    let monitor = Monitor::start(false)?;
+    let monitor = Monitor::start()?;
     listing.warnings.iter().for_each(|text| monitor.reporter().warn(text));
     if listing.entries.is_empty() {
         monitor.reporter().note("there is no plot there");

@@ -5,7 +5,6 @@ mod create;
 mod list;
 mod verify;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -13,7 +12,7 @@ use anyhow::{Result, ensure};
 
 use super::{Outcome, hardware, input};
 use crate::chains::signum::plot::catalog::{Catalog, Entry};
-use crate::chains::signum::plot::{Budget, Meter, Mill, Plot, disk_of};
+use crate::chains::signum::plot::{Budget, Meter, Mill, Plot};
 use crate::engine::Reporter;
 use crate::monitor::bars::Bars;
 
@@ -81,20 +80,6 @@ fn find(paths: &[PathBuf], reporter: &Reporter) -> Result<(Vec<Entry>, usize)> {
     listing.warnings.iter().for_each(|text| reporter.warn(text));
     ensure!(!listing.entries.is_empty(), "there is no plot there");
     Ok((listing.entries, listing.warnings.len()))
-}
-
-/// Groups things by the file system of their plots, each group named for its first folder.
-fn by_disk<T>(things: Vec<T>, plot_of: impl Fn(&T) -> &Plot) -> Vec<(PathBuf, Vec<T>)> {
-    let mut disks = BTreeMap::new();
-    for thing in things {
-        let folder = plot_of(&thing).folder().to_owned();
-        disks
-            .entry(disk_of(&folder).ok_or(folder.clone()))
-            .or_insert((folder, Vec::new()))
-            .1
-            .push(thing);
-    }
-    disks.into_values().collect()
 }
 
 /// Runs `work` for each disk on a thread of its own, with a progress bar.

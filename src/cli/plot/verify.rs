@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::json;
 
-use super::{MillArgs, all_ok, by_disk, describe, find, on_each_disk};
+use super::{MillArgs, all_ok, describe, find, on_each_disk};
 use crate::chains::signum::SCOOPS;
 use crate::chains::signum::plot::catalog::{Entry, State};
 use crate::chains::signum::plot::check::{Depth, Findings, check, restore};
+use crate::chains::signum::plot::disks::by_disk;
 use crate::chains::signum::plot::{Meter, Mill, Plot, Purpose};
 use crate::cli::{Outcome, Status, bad_arguments, input};
 use crate::monitor::bars::Bars;
@@ -48,7 +49,7 @@ pub fn repair(args: &Common) -> Outcome {
 fn run(args: &Common, depth: Depth) -> Outcome {
     let bars = Bars::new();
     let (entries, unusable) = find(&args.paths, bars.reporter()).map_err(bad_arguments)?;
-    let disks = by_disk(entries, |entry| &entry.plot);
+    let disks = by_disk(entries, |entry| entry.plot.folder());
     let mill = args
         .mill
         .open(disks.len(), !matches!(depth, Depth::Samples(_)), bars.reporter())

@@ -12,8 +12,8 @@ use crate::opencl::{
     Vendor,
 };
 
-const PBKDF2: SourceFile = SourceFile { name: "pbkdf2.cl", text: include_str!("pbkdf2.cl") };
-const SCRYPT: SourceFile = SourceFile { name: "scrypt.cl", text: include_str!("scrypt.cl") };
+const PBKDF2: SourceFile = opencl::source_file!("pbkdf2.cl");
+const SCRYPT: SourceFile = opencl::source_file!("scrypt.cl");
 
 const LOOKUP_GAP: &str = "LOOKUP_GAP";
 /// In one launch, on each compute unit.
@@ -34,20 +34,19 @@ impl opencl::Design for Scrypt {
     }
 
     fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
-        let knob = |name, values: &[u32]| Knob { name, values: values.into() };
         if !device.is_gpu {
             return vec![
-                knob(GROUP_SIZE, &[8]),
-                knob(HASHES_PER_UNIT, &[256]),
-                knob(LOOKUP_GAP, &[1]),
+                Knob::new(GROUP_SIZE, &[8]),
+                Knob::new(HASHES_PER_UNIT, &[256]),
+                Knob::new(LOOKUP_GAP, &[1]),
             ];
         }
         // A group of one warp or wavefront pays nothing for its barriers.
         let group_sizes = if device.vendor == Vendor::Nvidia { [32, 64] } else { [64, 32] };
         vec![
-            knob(GROUP_SIZE, &group_sizes),
-            knob(HASHES_PER_UNIT, &[768, 512, 1024]),
-            knob(LOOKUP_GAP, &[1, 2, 4]),
+            Knob::new(GROUP_SIZE, &group_sizes),
+            Knob::new(HASHES_PER_UNIT, &[768, 512, 1024]),
+            Knob::new(LOOKUP_GAP, &[1, 2, 4]),
         ]
     }
 

@@ -17,7 +17,7 @@ use crate::engine::{Index, Inline, Lease, Searcher};
 use crate::opencl::{self, Compiler, Knob, SourceFile, Variant};
 use crate::simd::Simd;
 
-const SOURCE: SourceFile = SourceFile { name: "sha256d.cl", text: include_str!("sha256d.cl") };
+const SOURCE: SourceFile = opencl::source_file!("sha256d.cl");
 
 #[derive(Clone, Copy)]
 pub struct Sha256d;

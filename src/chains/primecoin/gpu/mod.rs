@@ -20,10 +20,10 @@ use crate::opencl::{self, Compiler, GROUP_SIZE, Knob, Running, SourceFile, Varia
 
 const FILES: [SourceFile; 5] = [
     sha256::SOURCE,
-    SourceFile { name: "header.cl", text: include_str!("header.cl") },
-    SourceFile { name: "lists.cl", text: include_str!("lists.cl") },
-    SourceFile { name: "sieve.cl", text: include_str!("sieve.cl") },
-    SourceFile { name: "fermat.cl", text: include_str!("fermat.cl") },
+    opencl::source_file!("header.cl"),
+    opencl::source_file!("lists.cl"),
+    opencl::source_file!("sieve.cl"),
+    opencl::source_file!("fermat.cl"),
 ];
 /// The work-items that share a small prime, and the marks that each must have for that to pay.
 const TEAM_SIZE: &str = "TEAM_SIZE";

@@ -27,7 +27,8 @@ pub use self::source::{Settings, source};
 use super::nonces::{Maker, Means};
 use super::plot::catalog::{Catalog, overlaps};
 use super::plot::create::{self, Manner};
-use super::plot::{Budget, Layout, Meter, Mill, Plot, disk_of};
+use super::plot::disks::by_disk;
+use super::plot::{Budget, Layout, Meter, Mill, Plot};
 use super::{NONCE_BYTES, Poc, plain};
 use crate::chains::practice::solve;
 use crate::engine::{Device, Feed, Goal, Pace, Reporter, Tested, Verdict};
@@ -69,14 +70,8 @@ pub struct Farm {
 
 impl Farm {
     pub fn new(folders: &[PathBuf], simd: Simd, wake_period: Option<Duration>) -> Self {
-        let mut disks: Vec<Vec<PathBuf>> = Vec::new();
-        for folder in folders {
-            let disk = disk_of(folder);
-            match disks.iter_mut().find(|others| disk.is_some() && disk_of(&others[0]) == disk) {
-                Some(others) => others.push(folder.clone()),
-                None => disks.push(vec![folder.clone()]),
-            }
-        }
+        let disks = by_disk(folders.to_vec(), |folder| folder);
+        let disks = Vec::from_iter(disks.into_iter().map(|(_, folders)| folders));
         let capacity = Capacity(disks.iter().map(|_| AtomicU64::new(0)).collect());
         Self { disks, simd, wake_period, capacity, practice_folder: None }
     }

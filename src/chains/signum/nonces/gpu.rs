@@ -14,7 +14,7 @@ use crate::opencl::{
     SourceFile, Variant,
 };
 
-pub const SOURCE: SourceFile = SourceFile { name: "nonces.cl", text: include_str!("nonces.cl") };
+pub const SOURCE: SourceFile = opencl::source_file!("nonces.cl");
 
 const DEPTH: usize = 2;
 /// With the key, which takes as long as 60 others.

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::create::{self, Manner};
 use super::layout::{Span, pieces};
-use super::{Meter, Mill, Plot, PlotFile, Purpose, Scratch, plan, unfinished};
+use super::{Meter, Mill, Plot, PlotFile, Purpose, Scratch, disks, unfinished};
 use crate::chains::signum::nonces::Sheet;
 use crate::chains::signum::{NONCE_BYTES, SCOOP_BYTES, SCOOPS, Scoop, plain};
 
@@ -112,7 +112,7 @@ pub fn restore(mill: &Mill, plot: &Plot, meter: &Meter) -> Result<Findings> {
             is_that_plot,
             "it does not begin as that plot would, so it may be some other file, and is left alone"
         );
-        plan::check_room(std::slice::from_ref(plot))?;
+        disks::check_room(std::slice::from_ref(plot))?;
         unfinished::write_over(&plot.path, plot, Purpose::Repair)?;
     }
     create::write(mill, std::slice::from_ref(plot), Manner::Over(Purpose::Repair), meter, &|_| ())?;

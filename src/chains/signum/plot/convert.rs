@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use super::create::{self, Manner};
 use super::layout::pieces;
 use super::unfinished::{self, Mark, Purpose, Unfinished};
-use super::{Meter, Mill, Plot, PlotFile, Scratch, plan};
+use super::{Meter, Mill, Plot, PlotFile, Scratch, disks};
 use crate::chains::signum::nonces::Sheet;
 use crate::chains::signum::{NONCE_BYTES, Poc, SCOOPS, plain};
 
@@ -50,7 +50,7 @@ pub fn convert(mill: &Mill, source: &Plot, in_place: bool, meter: &Meter) -> Res
         Some(_) if source.layout == target.layout => {
             return Ok(fs::rename(&source.path, &target.path)?);
         }
-        Some(old) if !in_place && plan::check_room(std::slice::from_ref(&target)).is_ok() => {
+        Some(old) if !in_place && disks::check_room(std::slice::from_ref(&target)).is_ok() => {
             return copy(mill, source, old, &target, meter);
         }
         Some(_locked) => unfinished::write_over(&source.path, &target, Purpose::Convert)?,

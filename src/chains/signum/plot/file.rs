@@ -29,14 +29,6 @@ pub struct PlotFile {
     direct: Option<File>,
 }
 
-/// Equal for paths on one file system, where the system tells.
-pub fn disk_of(path: &Path) -> Option<u64> {
-    #[cfg(unix)]
-    return path.metadata().ok().map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata));
-    #[cfg(not(unix))]
-    None
-}
-
 fn open_direct(path: &Path, options: &mut OpenOptions) -> Option<File> {
     #[cfg(target_os = "linux")]
     return std::os::unix::fs::OpenOptionsExt::custom_flags(options, libc::O_DIRECT)

@@ -4,6 +4,7 @@ pub mod catalog;
 pub mod check;
 pub mod convert;
 pub mod create;
+pub mod disks;
 mod file;
 mod layout;
 mod meter;
@@ -13,7 +14,7 @@ mod unfinished;
 
 use std::path::{Path, PathBuf};
 
-pub use self::file::{PlotFile, Scratch, disk_of};
+pub use self::file::{PlotFile, Scratch};
 pub use self::layout::{LARGEST_SPAN, Layout};
 pub use self::meter::Meter;
 pub use self::mill::{Budget, Mill};

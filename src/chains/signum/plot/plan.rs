@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::catalog::{Catalog, Entry, State, overlaps};
+use super::disks::{check_room, disk_of, free_space};
 use super::layout::pieces;
 use super::mill::ALIGNED_NONCES;
-use super::{Layout, Plot, Purpose, disk_of, unfinished};
+use super::{Layout, Plot, Purpose, unfinished};
 use crate::chains::signum::{NONCE_BYTES, Poc};
 
 const MOST_FILES: u64 = 100_000;
@@ -155,11 +156,6 @@ fn distinct_folders(given: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(folders)
 }
 
-fn free_space(folder: &Path) -> Result<u64> {
-    fs4::available_space(folder)
-        .with_context(|| format!("could not read the free space of {}", folder.display()))
-}
-
 /// Folders on one file system share its space equally.
 fn nonces_that_fill(folder: &Path, folders: &[PathBuf], wishes: &Wishes) -> Result<u64> {
     let sharers = folders.iter().filter(|other| {
@@ -233,36 +229,6 @@ fn free_start(total: u128, shard: Option<Shard>, seen: &[Entry]) -> Result<u128>
     gaps.push(from..allowed.end);
     let gap = gaps.into_iter().rfind(|gap| gap.start + total <= gap.end);
     Ok(gap.with_context(|| format!("there is no free range of {total} nonces"))?.start)
-}
-
-/// The space that a plot does not hold yet.
-pub fn bytes_wanted(plot: &Plot) -> u64 {
-    let file = std::fs::File::open(unfinished::data_path(plot))
-        .or_else(|_| std::fs::File::open(&plot.path));
-    plot.layout
-        .bytes()
-        .saturating_sub(file.and_then(|file| fs4::FileExt::allocated_size(&file)).unwrap_or(0))
-}
-
-pub fn check_room(plots: &[Plot]) -> Result<()> {
-    let mut disks = HashMap::new();
-    for plot in plots {
-        let disk = disk_of(plot.folder()).ok_or(plot.folder());
-        disks.entry(disk).or_insert((plot.folder(), 0)).1 += u128::from(bytes_wanted(plot));
-    }
-    for (folder, needed) in disks.into_values() {
-        let free = free_space(folder)?;
-        let mib =
-            |bytes: u128| format!("{bytes} bytes ({:.1} MiB)", bytes as f64 / f64::from(1 << 20));
-        ensure!(
-            needed <= free.into(),
-            "{} needs {}, and has {} free",
-            folder.display(),
-            mib(needed),
-            mib(free.into())
-        );
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Error, bad_arguments, input};
+use crate::cli::{Error, bad_arguments, input};
 use crate::engine::{Remedy, Watchdog};
 use crate::monitor::Monitor;
 use crate::monitor::api::Api;

@@ -1,4 +1,10 @@
-//! `orecart mine`
+//! `orecart mine`, with a file for each group of its flags.
+
+mod connection;
+pub mod farm;
+pub mod monitoring;
+pub mod servers;
+pub mod solo;
 
 use std::convert::Infallible;
 use std::path::PathBuf;
@@ -12,10 +18,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
 use super::config::{self, Profile};
-use super::{
-    Error, Outcome, Status, bad_arguments, connection, farm, hardware, input, monitoring, servers,
-    solo,
-};
+use super::{Error, Outcome, Status, bad_arguments, hardware, input};
 use crate::chains::{Algorithm, Name, SourceOptions, Sources, Task, practice, signum};
 use crate::engine::{Device, Event, Feed, Job, Quota, Reporter, Rig, Trouble};
 use crate::monitor::{Monitor, sensors};
@@ -175,6 +178,7 @@ impl Mine<'_> {
         retry_delay: Duration,
     ) -> Outcome {
         let (args, Some((monitor, stop))) = (self.args, self.context) else {
+            devices(&Reporter::new(drop)).map_err(bad_arguments)?;
             return Ok(Status::Done);
         };
         let reporter = monitor.add_miner(if self.name.is_empty() { algo } else { self.name }, algo);

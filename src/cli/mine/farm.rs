@@ -6,10 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
-use super::{connection, input};
+use super::connection;
 use crate::chains::signum::account;
 use crate::chains::signum::farm::{self, Farm, Passphrases, Round, Settings};
 use crate::chains::{SourceOptions, Sources};
+use crate::cli::input;
 use crate::net::Server;
 use crate::simd::Simd;
 
@@ -42,7 +43,7 @@ pub struct Args {
 fn deadline_limit(text: &str) -> Result<(Option<u64>, u64)> {
     let (account, seconds) =
         text.split_once('=').map_or((None, text), |(account, seconds)| (Some(account), seconds));
-    Ok((account.map(account::parse).transpose()?, input::number(seconds)?))
+    Ok((account.map(account::parse).transpose()?, input::positive(seconds)?))
 }
 
 impl Args {
@@ -118,13 +119,8 @@ fn read_passphrases(path: &Path) -> Result<Passphrases> {
     for (number, line) in
         (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty())
     {
-        let is_account = |text: &str| {
-            let text = text.trim().to_uppercase();
-            text.parse::<u128>().is_ok()
-                || ["S-", "TS-", "BURST-"].iter().any(|prefix| text.starts_with(prefix))
-        };
         let (account, passphrase) =
-            match line.split_once('=').filter(|(account, _)| is_account(account)) {
+            match line.split_once('=').filter(|(account, _)| account::is_meant(account)) {
                 Some((account, rest)) => {
                     (
                         Some(account::parse(account).ok().with_context(|| {

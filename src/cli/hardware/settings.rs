@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::value_parser;
 
-use super::input;
+use crate::cli::input;
 
 #[derive(Clone, Default, clap::Args)]
 #[group(id = "device_settings")]

@@ -1,17 +1,22 @@
 //! Turns the device flags into devices for the engine.
 
+mod list;
+mod settings;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 
-use super::device_settings::DeviceSettings;
+pub use self::list::no_gpu;
+use self::list::{Choice, gpus, gpus_or_cpu};
+pub use self::settings::DeviceSettings;
 use crate::cache::Cache;
 use crate::chains::signum::nonces::{Maker, Means};
 use crate::chains::{self, Algorithm};
 use crate::engine::{Device, Pace, Reporter};
-use crate::opencl::{self, PciAddress};
+use crate::opencl;
 use crate::simd::{Level, Simd, processor_name};
 
 /// With two launches in flight, a new job starts within about twice this.
@@ -41,13 +46,6 @@ pub struct Args {
     pub own: Vec<(String, DeviceSettings)>,
 }
 
-#[derive(Clone)]
-enum Choice {
-    Cpu,
-    /// With its index in `orecart devices`.
-    OpenCl(usize, opencl::Device),
-}
-
 /// The devices to use, and how.
 pub struct Hardware {
     chosen: Vec<(Choice, DeviceSettings)>,
@@ -70,12 +68,11 @@ impl Args {
     }
 
     fn choose_or(&self, unnamed: impl FnOnce() -> Vec<Choice>) -> Result<Hardware> {
-        let usual = Hardware::everything(false);
         let simd = self.simd()?;
         let chosen = if self.devices.is_empty() {
             unnamed()
         } else {
-            parse_list(&self.devices.join(",")).context("the device list is not valid")?
+            list::parse(&self.devices.join(",")).context("the device list is not valid")?
         };
         let with_settings = |choice: Choice| {
             let own = self.own.iter().find(|(name, _)| choice.is_called(name));
@@ -90,27 +87,15 @@ impl Args {
         Ok(Hardware {
             simd,
             chosen,
-            threads: self.threads.map_or(usual.threads, usize::from),
-            ..usual
+            threads: self.threads.map_or_else(all_threads, usize::from),
+            opencl: opencl::Options::new(Cache::for_user()),
         })
-    }
-}
-
-impl Choice {
-    fn is_called(&self, name: &str) -> bool {
-        match self {
-            Self::Cpu => name == "cpu",
-            Self::OpenCl(index, device) => {
-                name.parse() == Ok(*index)
-                    || device.pci.is_some_and(|pci| PciAddress::parse(name) == Some(pci))
-            }
-        }
     }
 }
 
 impl Hardware {
     /// The CPU and, if asked, every GPU.
-    pub fn everything(with_gpus: bool) -> Self {
+    pub fn for_grind(with_gpus: bool) -> Self {
         let gpus = if with_gpus { gpus(&opencl::discover()) } else { Vec::new() };
         // Short, because the answer waits for every thread's launch to end.
         let settings = DeviceSettings { launch_ms: Some(2), ..DeviceSettings::default() };
@@ -228,65 +213,4 @@ fn share_memory(chosen: &mut [(Choice, DeviceSettings)]) {
 
 pub fn all_threads() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
-}
-
-/// One line, with advice.
-pub fn no_gpu(found: &Result<Vec<opencl::Device>>) -> String {
-    match found {
-        Ok(_) => {
-            "no GPU found: no OpenCL driver offers one; install your GPU maker's driver".into()
-        }
-        Err(advice) => format!("no GPU found: {advice}"),
-    }
-}
-
-fn gpus(found: &Result<Vec<opencl::Device>>) -> Vec<Choice> {
-    let gpus = found.iter().flatten().cloned().enumerate().filter(|(_, device)| device.is_gpu);
-    gpus.map(|(index, device)| Choice::OpenCl(index, device)).collect()
-}
-
-fn gpus_or_cpu(reporter: &Reporter) -> Vec<Choice> {
-    let found = opencl::discover();
-    let gpus = gpus(&found);
-    if gpus.is_empty() {
-        reporter.note(format!("{}. Using the CPU", no_gpu(&found)));
-        return vec![Choice::Cpu];
-    }
-    gpus
-}
-
-fn parse_list(list: &str) -> Result<Vec<Choice>> {
-    // Loading OpenCL takes a while, and a list of just `cpu` does without.
-    let found = std::cell::LazyCell::new(opencl::discover);
-    let mut chosen = Vec::new();
-    for item in
-        list.to_lowercase().split([',', ' ', '\t', '\r', '\n']).filter(|item| !item.is_empty())
-    {
-        match item {
-            "cpu" if chosen.iter().any(|choice| matches!(choice, Choice::Cpu)) => {
-                bail!("cpu is named twice; -t sets its number of threads")
-            }
-            "cpu" => chosen.push(Choice::Cpu),
-            "gpu" if gpus(&found).is_empty() => bail!(no_gpu(&found)),
-            "gpu" => chosen.extend(gpus(&found)),
-            _ => {
-                let (index, pci) = (item.parse::<usize>().ok(), PciAddress::parse(item));
-                ensure!(
-                    index.is_some() || pci.is_some(),
-                    "{item:?} is not cpu, gpu, an index or a PCI address"
-                );
-                let all = found
-                    .as_ref()
-                    .map_err(|advice| anyhow!("there is no device {item}: {advice}"))?;
-                let index = index.or_else(|| all.iter().position(|device| device.pci == pci));
-                let choice =
-                    index.and_then(|index| Some(Choice::OpenCl(index, all.get(index)?.clone())));
-                chosen.push(choice.with_context(|| {
-                    format!("there is no device {item}; see `orecart devices`")
-                })?);
-            }
-        }
-    }
-    ensure!(!chosen.is_empty(), "it is empty");
-    Ok(chosen)
 }

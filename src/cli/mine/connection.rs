@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::input;
+use crate::cli::input;
 use crate::net::{self, Fingerprint, Proxy, Trust};
 
 #[derive(clap::Args)]

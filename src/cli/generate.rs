@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Outcome {
         page.render_synopsis_section(&mut text)?;
         add_commands(&command, "ORECART", &mut text)?;
     }
-    std::io::stdout().write_all(&text)?;
+    crate::monitor::text::print(String::from_utf8(text)?.trim_end());
     Ok(Status::Done)
 }
 

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::input;
 use crate::chains::SourceOptions;
+use crate::cli::input;
 use crate::net;
 
 #[derive(clap::Args)]

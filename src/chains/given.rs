@@ -1,0 +1,43 @@
+//! What the user gives to `verify` and `solve`.
+
+use std::ops::Range;
+
+use anyhow::Result;
+
+use super::target::Target;
+use crate::engine::Index;
+
+#[derive(Default)]
+pub struct Given {
+    pub header: Vec<u8>,
+    /// In place of the header's own.
+    pub target: Option<Target>,
+    pub network: Option<String>,
+    /// These two go with a header that is only a hash.
+    pub height: Option<u64>,
+    pub nonce: Option<u64>,
+}
+
+impl Given {
+    pub fn expect_whole_header(&self) -> Result<()> {
+        let has_extras = self.height.is_some() || self.nonce.is_some();
+        anyhow::ensure!(!has_extras, "--height and --nonce are for -a ethash and -a etchash");
+        Ok(())
+    }
+}
+
+/// `--start` and `--count`.
+#[derive(Clone, Copy, Default)]
+pub struct Nonces {
+    pub start: u64,
+    pub count: Option<u64>,
+}
+
+impl Nonces {
+    /// The range among `all` nonces. A count that runs past the last one stops there.
+    pub fn within(self, all: Index) -> Result<Range<Index>> {
+        let start = Index::from(self.start);
+        anyhow::ensure!(start < all, "--start {start} is past the last nonce, {}", all - 1);
+        Ok(start..self.count.map_or(all, |count| all.min(start + Index::from(count))))
+    }
+}

@@ -1,0 +1,65 @@
+//! Which folders share a disk, and the room on it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Plot, unfinished};
+
+/// Equal for paths on one file system, where the system tells.
+pub fn disk_of(path: &Path) -> Option<u64> {
+    #[cfg(unix)]
+    return path.metadata().ok().map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata));
+    #[cfg(not(unix))]
+    None
+}
+
+/// Groups things by the file system of their folders, in order, each group named for its first folder.
+pub fn by_disk<T>(
+    things: impl IntoIterator<Item = T>,
+    folder_of: impl Fn(&T) -> &Path,
+) -> Vec<(PathBuf, Vec<T>)> {
+    let (mut disks, mut places) = (Vec::new(), HashMap::new());
+    for thing in things {
+        let folder = folder_of(&thing);
+        let place =
+            *places.entry(disk_of(folder).ok_or_else(|| folder.to_owned())).or_insert_with(|| {
+                disks.push((folder.to_owned(), Vec::new()));
+                disks.len() - 1
+            });
+        disks[place].1.push(thing);
+    }
+    disks
+}
+
+pub fn free_space(folder: &Path) -> Result<u64> {
+    fs4::available_space(folder)
+        .with_context(|| format!("could not read the free space of {}", folder.display()))
+}
+
+/// The space that a plot does not hold yet.
+pub fn bytes_wanted(plot: &Plot) -> u64 {
+    let file = std::fs::File::open(unfinished::data_path(plot))
+        .or_else(|_| std::fs::File::open(&plot.path));
+    plot.layout
+        .bytes()
+        .saturating_sub(file.and_then(|file| fs4::FileExt::allocated_size(&file)).unwrap_or(0))
+}
+
+pub fn check_room(plots: &[Plot]) -> Result<()> {
+    for (folder, plots) in by_disk(plots, |plot| plot.folder()) {
+        let needed: u128 = plots.into_iter().map(|plot| u128::from(bytes_wanted(plot))).sum();
+        let free = free_space(&folder)?;
+        let mib =
+            |bytes: u128| format!("{bytes} bytes ({:.1} MiB)", bytes as f64 / f64::from(1 << 20));
+        ensure!(
+            needed <= free.into(),
+            "{} needs {}, and has {} free",
+            folder.display(),
+            mib(needed),
+            mib(free.into())
+        );
+    }
+    Ok(())
+}
