@@ -19,6 +19,8 @@ leave_out() {
     skipped+=(--skip "$1")
 }
 
+{ need_packages clang-15 rocm-device-libs && [ -d "/usr/lib/$(uname -m)-linux-gnu/amdgcn/bitcode" ]; } ||
+    leave_out amdgcn_ "this system has no rocm-device-libs package for clang-15."
 need_packages litecoind || leave_out litecoind_ "this system has no litecoind package."
 need_python_packages py-bitcoinkernel==0.1.0a5 || leave_out bitcoinkernel_ "py-bitcoinkernel did not install."
 need_python_packages ethash==1.1.0 || leave_out ethash_judge "the ethash package did not install."

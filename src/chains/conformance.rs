@@ -21,7 +21,7 @@ fn leases(row: Index, rng: &mut fastrand::Rng) -> Vec<Lease> {
     leases
 }
 
-fn assert_agrees<A: Algorithm>(algorithm: &A, searcher: &mut dyn Searcher<A::Job>, what: &str) {
+pub fn assert_agrees<A: Algorithm>(algorithm: &A, searcher: &mut dyn Searcher<A::Job>, what: &str) {
     assert_agrees_on(algorithm.test_job(), searcher, what);
 }
 

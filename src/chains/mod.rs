@@ -14,6 +14,8 @@ mod given;
 mod instruction_counts;
 mod options;
 mod outbox;
+#[cfg(test)]
+mod portability;
 pub mod practice;
 pub mod primecoin;
 mod report;

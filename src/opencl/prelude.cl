@@ -3,8 +3,14 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
-#define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#if defined(__AMDGCN__)
+// Asked only to unroll, LLVM does so in part before inlining tells it the count, and the arrays
+// then live in memory.
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
+#define UNROLLED _Pragma("unroll")
+#endif
 
 #if defined(VENDOR_NVIDIA)
 
@@ -82,7 +88,12 @@ INLINE uint xnor3(uint a, uint b, uint c) { return ~(a ^ b ^ c); }
 INLINE void expect_read(__global const void *address) {}
 
 #if defined(VENDOR_AMD)
+#if defined(__AMDGCN__)
+// Clang's default headers announce the extension, and leave out its functions.
+#define amd_bitalign __builtin_amdgcn_alignbit
+#else
 #pragma OPENCL EXTENSION cl_amd_media_ops : enable
+#endif
 INLINE uint choose(uint a, uint b, uint c) { return bitselect(c, b, a); }
 INLINE uint rotate_right(uint x, uint bits) { return amd_bitalign(x, x, bits); }
 INLINE uint funnel_right(uint high, uint low, uint bits) { return amd_bitalign(high, low, bits); }

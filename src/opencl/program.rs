@@ -166,6 +166,12 @@ impl Compiler {
         Ok(Program { program, group_size: variant.get(super::GROUP_SIZE) as usize })
     }
 
+    /// The source and the options that the driver is given.
+    #[cfg(test)]
+    pub fn input(&self, variant: &Variant) -> (String, String) {
+        (self.source.clone(), variant.build_options(&self.source))
+    }
+
     fn compile(&self, options: &str, entry: &Entry) -> Result<opencl3::program::Program> {
         let id = self.device.handle.id();
         let mut program =

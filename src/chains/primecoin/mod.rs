@@ -10,6 +10,8 @@ mod gpu;
 mod job;
 mod odds;
 mod plan;
+#[cfg(test)]
+mod races;
 mod search;
 #[cfg(test)]
 mod tests;

@@ -1,7 +1,7 @@
 //! Making nonces on any mix of devices, and laying them out as a plot's rows.
 
 mod cpu;
-mod gpu;
+pub mod gpu;
 mod hashers;
 mod sheet;
 mod worker;

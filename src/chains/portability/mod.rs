@@ -1,0 +1,5 @@
+//! Holds the kernels and their hosts to what OpenCL 1.2 promises, for cards that we do not have.
+
+mod amdgcn;
+mod limits;
+pub mod oclgrind;

@@ -1,0 +1,45 @@
+//! Each kernel under Oclgrind's race detector, for which even the self-test is too large.
+
+use ruint::aliases::U256;
+
+use super::Primecoin;
+use super::gpu::DeviceStages;
+use super::plan::{Sieve, hash_of};
+use super::trial::{check_headers, check_sieve, check_tests, genesis, numbers_of};
+use super::wheel::Wheel;
+use crate::chains::conformance::{first_device, options};
+use crate::chains::portability::oclgrind::assert_no_complaint;
+use crate::engine::Reporter;
+use crate::opencl::{self, Design};
+
+/// Deep enough for each tier of primes.
+const SIEVE: Sieve = Sieve { length: 4, layers: 5, width: 1 << 13, depth: 5000 };
+
+#[test]
+#[ignore = "needs Oclgrind"]
+fn oclgrind_finds_no_race_in_primecoins_kernels() {
+    assert_no_complaint("oclgrind_finds_no_race_in_primecoins_kernels", || {
+        let (device, cache) = (first_device(), tempfile::tempdir().unwrap());
+        let knobs = Primecoin.knobs(&opencl::Device { is_gpu: true, ..device.clone() });
+        let (files, reporter) = (Primecoin.files(), Reporter::new(drop));
+        let mut stages = opencl::open_untuned(
+            files,
+            &knobs,
+            DeviceStages::new,
+            &device,
+            &options(&cache),
+            &reporter,
+        )
+        .unwrap();
+
+        // One nonce, since pick_header's look at the best so far races with its neighbours' atomics.
+        let nonce = u64::from(genesis().nonce());
+        assert!(check_headers(&mut stages, SIEVE, nonce..nonce + 1).unwrap().is_some());
+        let plan = Wheel::new(SIEVE, hash_of(&genesis()) | U256::ONE << 255).take(1);
+        assert!(!check_sieve(&mut stages, &plan).unwrap().is_empty());
+
+        let (plan, mut numbers) = numbers_of(320, SIEVE, 4);
+        numbers.extend(numbers_of(340, SIEVE, 4).1);
+        check_tests(&mut stages, &plan, &numbers, 1).unwrap();
+    });
+}
