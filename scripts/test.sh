@@ -5,7 +5,7 @@ cd "$(dirname "$0")/.."
 # shellcheck source=scripts/install.sh
 . scripts/install.sh
 
-need_packages build-essential ocl-icd-libopencl1 pocl-opencl-icd oclgrind tmux jq curl
+need_packages build-essential ocl-icd-libopencl1 pocl-opencl-icd oclgrind valgrind tmux jq curl
 
 skipped=()
 
@@ -37,6 +37,10 @@ fi
 if ! grep -qs '^0*1 ' /proc/net/if_inet6; then
     echo "Leaving out the ipv6_ tests: loopback has no IPv6 address."
     skipped+=(--skip ipv6_)
+fi
+if ! grep -qsw avx2 /proc/cpuinfo; then
+    echo "Leaving out the valgrind_ tests: this processor has no AVX2."
+    skipped+=(--skip valgrind_)
 fi
 if ! unshare -rm true 2>/dev/null; then
     echo "Leaving out the unshare_ tests: this system allows no mount namespace."

@@ -41,6 +41,9 @@ impl Task for Run {
             searcher.prepare(&job, &Preparation::UNWATCHED).unwrap();
             searcher.launch(&job, lease, job.bar(0.0)).expect(name);
             assert!(matches!(searcher.collect().expect(name), Harvest::Complete(_)), "{name}");
+        } else {
+            let wide = Device { compute_units: 64, ..small_card() };
+            open_opencl(&algorithm, &wide, &options(&cache), &Reporter::new(drop)).expect(name);
         }
     }
 

@@ -32,9 +32,7 @@ fn oclgrind_finds_no_race_in_primecoins_kernels() {
         )
         .unwrap();
 
-        // One nonce, since pick_header's look at the best so far races with its neighbours' atomics.
-        let nonce = u64::from(genesis().nonce());
-        assert!(check_headers(&mut stages, SIEVE, nonce..nonce + 1).unwrap().is_some());
+        assert!(check_headers(&mut stages, SIEVE, 0..8).unwrap().is_some());
         let plan = Wheel::new(SIEVE, hash_of(&genesis()) | U256::ONE << 255).take(1);
         assert!(!check_sieve(&mut stages, &plan).unwrap().is_empty());
 

@@ -65,7 +65,7 @@ KERNEL void pick_header(Head head, HeaderCosts costs, uint first, uint count, ui
         }
     uint cost = step + sub_sat(costs.windows, starts) + hash[0] % 2 * costs.odd_hash;
     uint entry = min(cost, 254u) << 24 | offset;
-    // The bound is far above any winner's cost in a large launch, and spares it most of the reads.
-    if (offset < count && hash[7] >> 31 && (cost < 180 || count < 1 << 20) && entry < *best)
+    // The bound is far above any winner's cost in a large launch, and spares it nearly all the atomics.
+    if (offset < count && hash[7] >> 31 && (cost < 180 || count < 1 << 20))
         atomic_min(best, entry);
 }

@@ -87,7 +87,8 @@ impl DeviceStages {
             most_windows: 128 * units,
             room: (units << 14).max(1 << 16),
             testers: (units as u64) * u64::from(variant.get(TESTERS_PER_UNIT) * group_size),
-        };
+        }
+        .within(device.memory_budget / DEPTH as u64, device.largest_buffer);
         let needed = DEPTH as u64 * sizes.bytes();
         ensure!(
             needed <= device.memory_limit,

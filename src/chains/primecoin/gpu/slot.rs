@@ -63,6 +63,17 @@ impl Sizes {
             + 4 * self.room * size_of::<Candidate>()) as u64
     }
 
+    /// With fewer windows at once and shorter lists, if need be.
+    pub fn within(mut self, bytes: u64, largest_buffer: u64) -> Self {
+        let fitting = |each: usize| (largest_buffer / each as u64).max(1) as usize;
+        self.room = self.room.min(fitting(2 * size_of::<Candidate>()));
+        self.windows_at_once = self.windows_at_once.min(fitting(4 * BITMAPS * WORDS));
+        while self.bytes() > bytes && self.windows_at_once > 1 {
+            self.windows_at_once /= 2;
+        }
+        self
+    }
+
     /// In whole cache lines.
     fn table(self, primes: usize) -> usize {
         (primes + LARGEST_BATCH * self.group as usize).next_multiple_of(32)
