@@ -36,6 +36,7 @@ pub fn difficulty(difficulty: f64) -> String {
 
 pub fn duration(seconds: f64) -> String {
     match seconds as u64 {
+        0 if seconds < 0.1 => format!("{:.0} ms", seconds * 1e3),
         ..60 => format!("{seconds:.1} s"),
         whole @ ..3600 => format!("{} min {} s", whole / 60, whole % 60),
         whole @ 172_800.. => format!("{} days", whole / 86_400),
@@ -57,6 +58,11 @@ mod tests {
         let rates = [-0.0, 999.0, 999.96, 12_800.0, 8.8157e9].map(|amount| rate(amount, "H/s"));
         assert_eq!(rate(4.2e6, "nonces/min"), "4.200 M nonces/min");
         assert_eq!(rates, ["0.000 H/s", "999.0 H/s", "1.000 kH/s", "12.80 kH/s", "8.816 GH/s"]);
+    }
+
+    #[test]
+    fn durations_are_never_rounded_to_nothing() {
+        assert_eq!([0.012, 0.26, 61.0].map(duration), ["12 ms", "0.3 s", "1 min 1 s"]);
     }
 
     #[test]

@@ -235,8 +235,10 @@ impl Reader<'_> {
     /// False if the key is not one of a login's.
     fn login_key(&self, key: &str, value: &Value, login: &mut PoolLogin) -> Result<bool> {
         match key {
-            "user" => login.given.user = Some(scalar(value)?),
-            "pass" | "password" => login.given.password = Some(scalar(value)?.into()),
+            "user" | "rpcuser" | "pooluser" => login.given.user = Some(scalar(value)?),
+            "pass" | "password" | "rpcpass" | "poolpass" => {
+                login.given.password = Some(scalar(value)?.into())
+            }
             "pass-file" | "password-file" => {
                 login.pass_file = Some(self.beside_file(&scalar(value)?))
             }

@@ -59,7 +59,7 @@ impl Args {
         }
         ensure!(
             !servers.is_empty(),
-            "name a pool or a node with -o (--url) or in a config file, or try --local"
+            "name a pool or a node with -o (--url) or in a config file (-c FILE), or try --local"
         );
         let places = |flag| Vec::from_iter(matches.indices_of(flag).into_iter().flatten());
         let (count, mut anchors) =

@@ -42,7 +42,7 @@ pub struct Args {
     /// Write files of at most this size [default: one file]
     #[arg(long, value_name = "SIZE", value_parser = nonces_in)]
     file_size: Option<u64>,
-    /// Also stay clear of the plots in this folder
+    /// Also stay clear of the plots in this one folder. Repeat it for each
     #[arg(long, value_name = "DIR")]
     avoid: Vec<PathBuf>,
     /// This is machine I of N that plot for the account, each in a range of its own
