@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use crate::engine::{Reporter, Verdict};
 
@@ -12,6 +13,8 @@ const REFUSED: &str = "refused";
 #[derive(Clone)]
 pub struct BlockStore {
     folder: PathBuf,
+    /// The files that were waiting when this run began.
+    leftovers: Vec<PathBuf>,
 }
 
 /// A file that holds a block in hex, as it is submitted.
@@ -19,7 +22,9 @@ pub struct Saved(Option<PathBuf>);
 
 impl BlockStore {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder }
+        let paths = fs::read_dir(&folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let is_waiting = |path: &PathBuf| path.extension().is_some_and(|ending| ending == WAITING);
+        Self { leftovers: paths.filter(is_waiting).collect(), folder }
     }
 
     /// A failure is only a warning: the block must be sent all the same.
@@ -47,22 +52,26 @@ impl BlockStore {
         }
     }
 
-    /// The blocks that have had no verdict, with their hex.
-    pub fn waiting(&self) -> impl Iterator<Item = (Saved, String)> + use<> {
-        let paths =
-            fs::read_dir(&self.folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        paths.filter(|path| path.extension().is_some_and(|ending| ending == WAITING)).filter_map(
-            |path| {
-                let hex = fs::read_to_string(&path).ok()?.trim().into();
-                Some((Saved(Some(path)), hex))
-            },
-        )
+    /// The blocks of earlier runs that have still had no verdict, with their hex.
+    pub fn leftovers(&self) -> impl Iterator<Item = (Saved, String)> {
+        self.leftovers.iter().filter_map(|path| {
+            let hex = fs::read_to_string(path).ok()?.trim().into();
+            Some((Saved(Some(path.clone())), hex))
+        })
     }
 }
 
 impl Saved {
     pub fn path(&self) -> Option<&Path> {
         self.0.as_deref()
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.path()?.file_stem()?.to_str()
+    }
+
+    pub fn age(&self) -> Option<Duration> {
+        self.path()?.metadata().ok()?.modified().ok()?.elapsed().ok()
     }
 
     /// An accepted block is the node's to keep. Any other stays, for its owner to look into.

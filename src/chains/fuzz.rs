@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::outbox::Parcel;
+use super::outbox::Submission;
 use super::solo::Protocol;
 use super::{Algorithm, Given, Nonces, bitcoin, decred, ethash, primecoin, signum};
 use crate::engine::{Event, Verified};
@@ -48,10 +48,12 @@ pub async fn mine<P: Protocol>(node: &Scripted, protocol: P, winners: Winners<P:
         assert!(!work.lifetime.is_zero(), "it would be asked for in a tight loop");
         expect::safe_to_show(&Event::Job { id: work.id, difficulty: work.difficulty, clean: true });
         let mut last_hex = None;
-        for (failed_attempts, winner) in (0..).zip(winners(&work.job)) {
-            let hex = (work.encode)(&winner);
+        for winner in winners(&work.job) {
+            let (hex, is_repeat) = ((work.encode)(&winner), last_hex.is_some());
+            assert!(protocol.may_resend(&hex, &work.parent), "a crash would lose {hex}");
             assert_ne!(last_hex.replace(hex.clone()).as_ref(), Some(&hex));
-            let verdict = protocol.submit(&Parcel::unsaved(winner, hex, failed_attempts)).await;
+            let block = winner.score().block.as_deref();
+            let verdict = protocol.submit(Submission { hex: &hex, block, is_repeat }).await;
             expect::ok_or_safe(verdict).into_iter().for_each(expect::safe_verdict);
         }
         // Pushed news needs a websocket.

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use anyhow::Result;
+use tokio::sync::Notify;
 
 use super::block_store::{BlockStore, Saved};
 use crate::engine::{Feed, Job, Verdict, Verified};
@@ -16,42 +17,40 @@ const MOST_ATTEMPTS: u32 = 3;
 /// Clones share their parcels, so that a block found for one node can go to the next.
 pub struct Outbox<J: Job> {
     parcels: Rc<RefCell<VecDeque<Parcel<J>>>>,
+    arrival: Rc<Notify>,
     store: BlockStore,
 }
 
-pub struct Parcel<J: Job> {
+struct Parcel<J: Job> {
     winner: Verified<J>,
-    pub hex: String,
+    hex: String,
     failed_attempts: u32,
     saved: Option<Saved>,
 }
 
-impl<J: Job> Parcel<J> {
-    #[cfg(any(test, fuzzing))]
-    pub fn unsaved(winner: Verified<J>, hex: String, failed_attempts: u32) -> Self {
-        Self { winner, hex, failed_attempts, saved: None }
-    }
-
-    /// Whether an earlier attempt may have arrived, though its answer did not.
-    pub fn is_repeat(&self) -> bool {
-        self.failed_attempts > 0
-    }
-
+/// A winner, as its server is to get it.
+#[derive(Clone, Copy)]
+pub struct Submission<'a> {
+    pub hex: &'a str,
     /// The block's name, if it is one.
-    pub fn block(&self) -> Option<&str> {
-        self.winner.score().block.as_deref()
-    }
+    pub block: Option<&'a str>,
+    /// Whether an earlier attempt may have arrived, though its answer did not.
+    pub is_repeat: bool,
 }
 
 impl<J: Job> Clone for Outbox<J> {
     fn clone(&self) -> Self {
-        Self { parcels: self.parcels.clone(), store: self.store.clone() }
+        Self {
+            parcels: self.parcels.clone(),
+            arrival: self.arrival.clone(),
+            store: self.store.clone(),
+        }
     }
 }
 
 impl<J: Job> Outbox<J> {
     pub fn new(store: BlockStore) -> Self {
-        Self { parcels: Rc::default(), store }
+        Self { parcels: Rc::default(), arrival: Rc::default(), store }
     }
 
     pub fn store(&self) -> &BlockStore {
@@ -67,6 +66,14 @@ impl<J: Job> Outbox<J> {
             return feed.settle(&winner, Verdict::Stale("too many shares are waiting".into()));
         }
         parcels.push_back(Parcel { winner, hex, failed_attempts: 0, saved });
+        self.arrival.notify_waiters();
+    }
+
+    /// Waits until there is a parcel to send, which may be another source's.
+    pub async fn filled(&self) {
+        while self.parcels.borrow().is_empty() {
+            self.arrival.notified().await;
+        }
     }
 
     /// Sends the oldest parcel, if there is one, and returns its verdict. After an error or a
@@ -74,19 +81,19 @@ impl<J: Job> Outbox<J> {
     pub async fn send_next(
         &self,
         feed: &Feed<J>,
-        submit: impl AsyncFnOnce(&Parcel<J>) -> Result<Verdict>,
+        submit: impl AsyncFnOnce(Submission) -> Result<Verdict>,
     ) -> Result<Option<Verdict>> {
         let mut sending = Sending { parcel: self.parcels.borrow_mut().pop_front(), outbox: self };
         let Some(parcel) = &sending.parcel else { return Ok(None) };
-        let outcome = if parcel.block().is_none() && parcel.failed_attempts >= MOST_ATTEMPTS {
+        let (block, is_repeat) =
+            (parcel.winner.score().block.as_deref(), parcel.failed_attempts > 0);
+        let outcome = if block.is_none() && parcel.failed_attempts >= MOST_ATTEMPTS {
             Ok(Verdict::Stale("the server gave no verdict".into()))
         } else {
-            submit(parcel).await
+            submit(Submission { hex: &parcel.hex, block, is_repeat }).await
         };
         let verdict = outcome.inspect_err(|_| {
-            if let Some(path) =
-                parcel.saved.as_ref().and_then(Saved::path).filter(|_| !parcel.is_repeat())
-            {
+            if let Some(path) = parcel.saved.as_ref().and_then(Saved::path).filter(|_| !is_repeat) {
                 feed.reporter().warn(format!(
                     "a found block has no verdict yet; it is safe in {}",
                     path.display()
@@ -112,6 +119,7 @@ impl<J: Job> Drop for Sending<'_, J> {
         if let Some(mut parcel) = self.parcel.take() {
             parcel.failed_attempts = parcel.failed_attempts.saturating_add(1);
             self.outbox.parcels.borrow_mut().push_front(parcel);
+            self.outbox.arrival.notify_waiters();
         }
     }
 }

@@ -1,6 +1,10 @@
 //! Mining for a server that is asked for work, rather than one that pushes it: the loop of asking,
 //! waiting for news, and submitting. A [`Protocol`] supplies the calls.
 
+mod source;
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::pin::pin;
@@ -13,8 +17,9 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::outbox::{Outbox, Parcel};
-use crate::engine::{Event, Feed, Finding, Goal, Job, Verdict, Verified};
+pub use self::source::source;
+use super::outbox::{Outbox, Submission};
+use crate::engine::{Event, Feed, Finding, Goal, Job, Reporter, Verdict, Verified};
 
 /// Winners are only ever a launch or two behind.
 const MOST_LIVE_WORKS: usize = 4;
@@ -25,6 +30,8 @@ const MOMENT: Duration = Duration::from_millis(100);
 
 /// How long pushed work may take to follow a block. dcrd first waits up to 5.5 s for votes.
 const LONGEST_PUSH: Duration = Duration::from_secs(6);
+/// How long a saved block that one node has refused is kept for the node that made it.
+const LONGEST_WAIT_FOR_MAKER: Duration = Duration::from_secs(600);
 
 /// Ends when the server has news, with the new work if that came along.
 pub type News<J> = LocalBoxFuture<'static, Result<Option<Work<J>>>>;
@@ -64,10 +71,21 @@ pub trait Protocol {
     /// How long a node may go on offering work for a height at which it has a block.
     const LONGEST_LAG: Duration = Duration::from_secs(2);
 
+    /// Whether any node can judge what is submitted, rather than only the one that made the work.
+    const SUBMITS_WHOLE_BLOCKS: bool = false;
+
     async fn fetch(self: &Rc<Self>) -> Result<Work<Self::Job>>;
 
     /// An error means that there was no verdict.
-    async fn submit(&self, parcel: &Parcel<Self::Job>) -> Result<Verdict>;
+    async fn submit(&self, submission: Submission<'_>) -> Result<Verdict>;
+
+    /// Whether a file that an earlier run saved may hold a block of ours on this parent.
+    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool;
+
+    /// Runs for as long as the session does.
+    async fn alongside(&self) -> Infallible {
+        std::future::pending().await
+    }
 }
 
 /// What outlasts a session with one server.
@@ -75,6 +93,8 @@ pub struct Solo<J: Job> {
     outbox: Outbox<J>,
     /// Newest first. Empty once a block is found, until there is new work.
     live: VecDeque<Work<J>>,
+    /// The devices have searched all of the newest.
+    is_spent: bool,
     block_interval: Duration,
     next_block_due: Instant,
     /// The parent of our last block, and until when work on it is taken for a leftover.
@@ -84,20 +104,28 @@ pub struct Solo<J: Job> {
 /// A wait for news, which is kept open across fetches because a node ties up a thread for each.
 struct Watch<J: Job> {
     news: Option<News<J>>,
-    /// Work has been fetched since it began, so what it brings may be older than what we have.
+    /// Of the work that it began with.
+    parent: [u8; 32],
+    /// Work on another block has been fetched since, so what it brings may be older.
     is_overtaken: bool,
     next_start: Instant,
 }
 
 impl<J: Job> Watch<J> {
+    fn new() -> Self {
+        Self { news: None, parent: [0; 32], is_overtaken: false, next_start: Instant::now() }
+    }
+
     /// Takes up the wait that new work offers, unless one is open.
-    fn offer(&mut self, news: Option<News<J>>, is_pushed: bool) {
-        self.is_overtaken = self.news.is_some() && !is_pushed;
-        if self.news.is_none() {
-            self.news = news.map(|news| sleep_until(self.next_start).then(|()| news).boxed_local());
-            self.next_start = self.next_start.max(Instant::now())
-                + if is_pushed { Duration::ZERO } else { MOMENT };
+    fn offer(&mut self, news: Option<News<J>>, parent: [u8; 32], is_pushed: bool) {
+        if self.news.is_some() {
+            self.is_overtaken |= !is_pushed && parent != self.parent;
+            return;
         }
+        (self.parent, self.is_overtaken) = (parent, false);
+        self.news = news.map(|news| sleep_until(self.next_start).then(|()| news).boxed_local());
+        self.next_start =
+            self.next_start.max(Instant::now()) + if is_pushed { Duration::ZERO } else { MOMENT };
     }
 
     /// Ends when there is reason to look at the work again, with that work if it is fit to use.
@@ -113,26 +141,16 @@ impl<J: Job> Watch<J> {
     }
 }
 
-/// Why the work in hand was left.
-enum Turn<J: Job> {
-    /// With the new work, if that came along.
-    Outdated(Option<Work<J>>),
-    Spent,
-}
-
 impl<J: Job> Solo<J> {
     pub fn new(outbox: Outbox<J>, block_interval: Duration) -> Self {
         Self {
             outbox,
             live: VecDeque::new(),
+            is_spent: false,
             block_interval,
             next_block_due: Instant::now(),
             solved: None,
         }
-    }
-
-    pub fn outbox(&self) -> &Outbox<J> {
-        &self.outbox
     }
 
     /// Mines until a call fails.
@@ -141,33 +159,76 @@ impl<J: Job> Solo<J> {
         protocol: &Rc<P>,
         feed: &mut Feed<J>,
     ) -> Result<Infallible> {
-        let mut watch = Watch { news: None, is_overtaken: false, next_start: Instant::now() };
-        let mut turn = None;
+        tokio::select! {
+            failure = self.follow(protocol, feed) => failure,
+            never = protocol.alongside() => match never {},
+        }
+    }
+
+    async fn follow<P: Protocol<Job = J>>(
+        &mut self,
+        protocol: &Rc<P>,
+        feed: &mut Feed<J>,
+    ) -> Result<Infallible> {
+        let (mut watch, mut arrived) = (Watch::new(), None);
+        let (mut has_resent, mut has_posted) = (false, false);
         loop {
-            let verdict = self.deliver(&**protocol, feed).await?;
-            let (is_first, was_spent) = (turn.is_none(), matches!(turn, Some(Turn::Spent)));
-            let arrived = match (turn, verdict) {
-                (Some(Turn::Outdated(work)), None) => work,
-                (Some(_), Some(Verdict::Accepted)) if P::IS_PUSHED => {
-                    timeout(LONGEST_PUSH, watch.next()).await.ok().flatten()
+            match self.deliver(&**protocol, feed).await? {
+                Some(Verdict::Accepted) if P::IS_PUSHED && has_posted => {
+                    arrived = timeout(LONGEST_PUSH, watch.next()).await.ok().flatten();
                 }
-                _ => None,
-            };
-            let Some(mut work) = self.fresh_work(protocol, feed, arrived).await? else {
-                turn = Some(Turn::Outdated(None));
+                Some(_) => arrived = None,
+                None => {}
+            }
+            let Some(mut work) = self.fresh_work(protocol, feed, arrived.take()).await? else {
                 continue;
             };
-            watch.offer(work.news.take(), P::IS_PUSHED);
-
-            let is_repeat =
-                !is_first && self.live.front().is_some_and(|last| last.content == work.content);
-            let renew_at =
-                Instant::now() + if is_repeat && was_spent { BREATHER } else { work.lifetime };
-            if !is_repeat {
-                self.post(work, feed);
+            if !std::mem::replace(&mut has_resent, true)
+                && self.resend_saved(&**protocol, &work.parent, feed.reporter()).await?
+            {
+                self.solved = Some((work.parent, Instant::now() + P::LONGEST_LAG));
+                continue;
             }
-            turn = Some(self.mine(&**protocol, feed, &mut watch, renew_at).await?);
+            watch.offer(work.news.take(), work.parent, P::IS_PUSHED);
+
+            let mut lifetime = work.lifetime;
+            if !has_posted || self.live.front().is_none_or(|last| last.content != work.content) {
+                self.post(work, feed);
+                has_posted = true;
+            } else if self.is_spent {
+                lifetime = lifetime.min(BREATHER);
+            }
+            arrived = self.mine(&**protocol, feed, &mut watch, Instant::now() + lifetime).await?;
         }
+    }
+
+    /// Sends the blocks that earlier runs left without a verdict. True if one was accepted.
+    async fn resend_saved<P: Protocol<Job = J>>(
+        &self,
+        protocol: &P,
+        parent: &[u8; 32],
+        reporter: &Reporter,
+    ) -> Result<bool> {
+        let mut has_won = false;
+        let leftovers = self.outbox.store().leftovers();
+        for (saved, hex) in leftovers.filter(|(_, hex)| protocol.may_resend(hex, parent)) {
+            let submission = Submission { hex: &hex, block: saved.name(), is_repeat: true };
+            let verdict = protocol.submit(submission).await?;
+            reporter.note(match &verdict {
+                Verdict::Accepted => {
+                    "the node accepted a block that an earlier run had saved".into()
+                }
+                Verdict::Rejected(why) | Verdict::Stale(why) => {
+                    format!("the node refused a block that an earlier run had saved: {why}")
+                }
+            });
+            has_won |= verdict == Verdict::Accepted;
+            let is_old = saved.age().is_none_or(|age| age > LONGEST_WAIT_FOR_MAKER);
+            if verdict == Verdict::Accepted || P::SUBMITS_WHOLE_BLOCKS || is_old {
+                saved.close(&verdict, reporter);
+            }
+        }
+        Ok(has_won)
     }
 
     /// The work that has arrived, or else fetched work. None if a block was found meanwhile: the
@@ -196,38 +257,41 @@ impl<J: Job> Solo<J> {
         while self.solved == solved {
             tokio::select! {
                 work = &mut fetching => return work,
-                winner = feed.next_winner() => self.take(winner, feed),
+                finding = feed.next() => self.hear(finding, feed),
             }
         }
         Ok(None)
     }
 
+    /// Ends when it is time for new work, with that work if it came along.
     async fn mine<P: Protocol<Job = J>>(
         &mut self,
         protocol: &P,
         feed: &mut Feed<J>,
         watch: &mut Watch<J>,
         renew_at: Instant,
-    ) -> Result<Turn<J>> {
+    ) -> Result<Option<Work<J>>> {
         loop {
             self.deliver(protocol, feed).await?;
             let finding = tokio::select! {
                 finding = feed.next() => finding,
-                work = watch.next() => return Ok(Turn::Outdated(work)),
-                () = sleep_until(renew_at) => return Ok(Turn::Outdated(None)),
+                work = watch.next() => return Ok(work),
+                () = sleep_until(renew_at) => return Ok(None),
+                () = self.outbox.filled() => continue,
             };
-            match finding {
-                Finding::Winner(winner) => self.take(winner, feed),
-                Finding::Spent(job)
-                    if self.live.front().is_some_and(|work| Arc::ptr_eq(&work.job, &job)) =>
-                {
-                    return Ok(Turn::Spent);
-                }
-                Finding::Spent(_) => {}
-            }
+            self.hear(finding, feed);
             // A block calls for new work; a share does not.
-            if self.live.is_empty() {
-                return Ok(Turn::Outdated(None));
+            if self.live.is_empty() || self.is_spent {
+                return Ok(None);
+            }
+        }
+    }
+
+    fn hear(&mut self, finding: Finding<J>, feed: &Feed<J>) {
+        match finding {
+            Finding::Winner(winner) => self.take(winner, feed),
+            Finding::Spent(job) => {
+                self.is_spent |= self.live.front().is_some_and(|work| Arc::ptr_eq(&work.job, &job));
             }
         }
     }
@@ -242,6 +306,7 @@ impl<J: Job> Solo<J> {
         });
         self.live.truncate(MOST_LIVE_WORKS - 1);
         self.live.push_front(work);
+        self.is_spent = false;
     }
 
     /// Puts a winner in the outbox, unless we have solved its block already.
@@ -259,13 +324,6 @@ impl<J: Job> Solo<J> {
         }
     }
 
-    /// Between sessions.
-    pub async fn keep_winners(&mut self, feed: &mut Feed<J>) -> Infallible {
-        loop {
-            self.take(feed.next_winner().await, feed);
-        }
-    }
-
     pub fn has_job(&self, job: &Arc<J>) -> bool {
         self.live.iter().any(|work| Arc::ptr_eq(&work.job, job))
     }
@@ -277,8 +335,10 @@ impl<J: Job> Solo<J> {
         feed: &Feed<J>,
     ) -> Result<Option<Verdict>> {
         let mut last = None;
-        while let Some(verdict) =
-            self.outbox.send_next(feed, async |parcel| protocol.submit(parcel).await).await?
+        while let Some(verdict) = self
+            .outbox
+            .send_next(feed, async |submission| protocol.submit(submission).await)
+            .await?
         {
             match last.insert(verdict) {
                 _ if !self.live.is_empty() => {}

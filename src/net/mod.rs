@@ -18,6 +18,8 @@ mod server;
 pub mod stratum;
 mod subscription;
 mod tls;
+#[cfg(test)]
+pub mod toy;
 
 use std::time::Duration;
 

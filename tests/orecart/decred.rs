@@ -79,6 +79,29 @@ fn work_is_pushed_over_the_websocket_behind_either_curve() {
 }
 
 #[test]
+fn a_block_outlives_a_killed_miner() {
+    let (chain, submissions) = (simnet(), AtomicU32::new(0));
+    let node = Dcrd::start(&P256, true, move |state, request| {
+        if request["params"][0].is_string() && submissions.fetch_add(1, Relaxed) == 0 {
+            return json!({ "error": { "code": -9, "message": "no peers" } }).to_string();
+        }
+        chain(state, request)
+    });
+    let start = |options: &str| {
+        let mut command = command(&format!(
+            "mine -a decred -o https://rig:hunter2@127.0.0.1:{} -d cpu --json {options}",
+            node.port
+        ));
+        command.arg("--rpccert").arg(node.home.path().join(".dcrd/rpc.cert"));
+        Miner::spawn(command.arg("--block-dir").arg(node.home.path()))
+    };
+    start("--retry-delay 1000").wait_for("it is safe in");
+    let output = start("--blocks 1").finish().exits(0).says("accepted a block that an earlier run");
+    let (submitted, _) = node.getwork_calls();
+    assert_eq!((output.counts(), submitted.len(), &submitted[1]), ([1, 0, 0], 3, &submitted[0]));
+}
+
+#[test]
 fn without_a_websocket_work_is_polled_and_passing_states_are_waited_out() {
     let (chain, calls) = (simnet(), AtomicU32::new(0));
     let node = Dcrd::start(&P256, false, move |state, request| {

@@ -209,6 +209,29 @@ fn ethash_judge_accepts_getwork_for_a_node_and_for_a_pool() {
     }
 }
 
+/// It always has the same work, which nobody can solve, and takes any solution.
+fn stuck_node() -> RpcServer {
+    RpcServer::start(|call| match call.method.as_str() {
+        "eth_getWork" => result(json!(["11".repeat(32), "00".repeat(32), "0x1"])),
+        _ => result(json!(true)),
+    })
+}
+
+#[test]
+fn a_saved_solution_is_sent_to_a_node_and_a_damaged_one_is_not() {
+    let (node, blocks) = (stuck_node(), tempfile::tempdir().unwrap());
+    let folder = blocks.path().join("ethash");
+    std::fs::create_dir(&folder).unwrap();
+    std::fs::write(folder.join("whole.hex"), "0x01 0x02 0x03\n").unwrap();
+    std::fs::write(folder.join("cut.hex"), "0x01").unwrap();
+    let arguments = format!("mine -a ethash -d cpu -t 1 -o http://{} --block-dir", node.address());
+    let miner = Miner::spawn(command(&arguments).arg(blocks.path()));
+    miner.wait_for("11111111");
+    let sent = Vec::from_iter(node.calls("eth_submitWork").into_iter().map(|call| call.params));
+    assert_eq!(sent, [json!(["0x01", "0x02", "0x03"])]);
+    assert!(!folder.join("whole.hex").exists());
+}
+
 #[test]
 fn a_node_hears_our_rate_in_the_spelling_that_it_knows() {
     let work = json!(["11".repeat(32), "00".repeat(32), "0x1"]);

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use serde_json::json;
 
-use crate::support::http::{Answer, Call, RpcServer, error, header, result};
-use crate::support::miner::{Miner, run};
+use crate::support::http::{Answer, Call, RpcServer, error, header, result, status};
+use crate::support::miner::{Miner, command, run};
 use crate::support::{GENESIS, reversed_hex, sha256d, wait_until};
 
 const EASY: &str = "0003ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff";
@@ -19,8 +19,12 @@ fn swap_words(bytes: &[u8]) -> Vec<u8> {
 
 /// The genesis header, on another parent.
 fn work(parent: u8, target: &str) -> Answer {
+    work_with(|header| header[4] = parent, target)
+}
+
+fn work_with(change: impl FnOnce(&mut [u8]), target: &str) -> Answer {
     let mut data = hex::decode(format!("{GENESIS}80{}0280", "00".repeat(45))).unwrap();
-    data[4] = parent;
+    change(&mut data);
     let target = reversed_hex(&hex::decode(target).unwrap());
     result(json!({ "data": hex::encode(swap_words(&data)), "target": target }))
 }
@@ -101,4 +105,42 @@ fn the_login_is_never_sent_to_another_hosts_long_poll() {
     let _miner = Miner::start(&mine(&server, ""));
     wait_until("the miner polls instead", || server.calls("getwork").len() > 2);
     assert!(stranger.calls("getwork").is_empty());
+}
+
+#[test]
+fn a_saved_block_goes_to_each_server_on_its_parent_until_one_takes_it_or_it_is_old() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = |server| Miner::spawn(command(&mine(server, "--block-dir")).arg(folder.path()));
+    let deaf = server(|call| {
+        if call.params.get(0).is_some() {
+            return status(503, "");
+        }
+        // At these bits every share is a block.
+        work_with(|header| header[72..76].copy_from_slice(&0x207f_ffff_u32.to_le_bytes()), EASY)
+    });
+    start(&deaf).wait_for("it is safe in");
+    let mut files = std::fs::read_dir(folder.path().join("sha256d")).unwrap();
+    let file = files.next().unwrap().unwrap().path();
+    let block = std::fs::read_to_string(&file).unwrap();
+
+    let judge = |parent, verdict: bool| {
+        server(move |call| match call.params.get(0) {
+            Some(_) => result(json!(verdict)),
+            None => work(parent, IMPOSSIBLE),
+        })
+    };
+    let [ahead, stranger, maker] = [judge(1, true), judge(0, false), judge(0, true)];
+    let times_sent = |server| {
+        start(server).wait_for("job");
+        let calls = RpcServer::calls(server, "getwork");
+        calls.iter().filter(|call| call.params[0] == block.trim()).count()
+    };
+    assert_eq!([&ahead, &stranger, &maker].map(times_sent), [0, 1, 1]);
+    assert!(!file.exists());
+
+    std::fs::write(&file, &block).unwrap();
+    let long_ago = std::time::SystemTime::now() - std::time::Duration::from_secs(601);
+    std::fs::File::options().write(true).open(&file).unwrap().set_modified(long_ago).unwrap();
+    assert_eq!(times_sent(&stranger), 2);
+    assert!(file.with_extension("refused").exists());
 }

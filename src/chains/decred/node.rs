@@ -1,14 +1,12 @@
 //! Solo mining for dcrd: `getwork` over HTTPS, and news of work over its websocket.
 
 use std::cell::Cell;
-use std::convert::Infallible;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
@@ -19,11 +17,10 @@ use super::header::{EXTRA_DATA, Hash, Header, PARENT, TIME};
 use super::job::{Counter, Job};
 use super::network::{MAINNET, Network};
 use crate::chains::SourceOptions;
-use crate::chains::block_store::BlockStore;
-use crate::chains::outbox::{Outbox, Parcel};
-use crate::chains::solo::{Protocol, Solo, Work, random_extranonce};
+use crate::chains::outbox::Submission;
+use crate::chains::solo::{self, Protocol, Work, random_extranonce};
 use crate::chains::target::Target;
-use crate::engine::{Event, Feed, Goal, Verdict};
+use crate::engine::{Event, Goal, Reporter, Verdict};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source, Subscription};
 
 /// The websocket reports every change, and asking is costly: after a new block, dcrd can hold a
@@ -40,15 +37,10 @@ pub fn source(
     server: Server,
     options: &SourceOptions,
 ) -> Box<dyn Source<Job>> {
-    // Not shared with other nodes: only the one that made a template can complete its block.
-    let outbox = Outbox::new(BlockStore::new(options.block_folder.join("decred")));
-    Box::new(Node {
-        decred,
-        network,
-        server,
-        options: options.net.clone(),
-        solo: Solo::new(outbox, options.block_interval),
-    })
+    let name = server.to_string();
+    let node = Node { decred, network, server, options: options.net.clone() };
+    let connect = async move |reporter: &Reporter| node.connect(reporter).await;
+    solo::source(name, options.block_folder.join("decred"), options.block_interval, connect)
 }
 
 struct Node {
@@ -56,12 +48,11 @@ struct Node {
     network: Option<&'static Network>,
     server: Server,
     options: net::Options,
-    solo: Solo<Job>,
 }
 
 impl Node {
-    async fn mine(&mut self, feed: &mut Feed<Job>) -> Result<Infallible> {
-        let (options, reporter) = (self.options_with_usual_certificate()?, feed.reporter());
+    async fn connect(&self, reporter: &Reporter) -> Result<Getwork> {
+        let options = self.options_with_usual_certificate()?;
         let rpc = Rpc::new(&self.server, None, Default::default(), &options, reporter)?;
         let said = match rpc.call("getcurrentnet", json!([])).await {
             Err(error) if Refusal::is_unknown_method(&error) => None,
@@ -84,7 +75,7 @@ impl Node {
         };
         // Before the first work, so that no notification is missed. Without it, work is polled.
         let _ = getwork.notifications.next("work").await;
-        self.solo.run(&Rc::new(getwork), feed).await
+        Ok(getwork)
     }
 
     /// Trusts the certificate that a dcrd on this machine has written, unless others were named.
@@ -102,23 +93,6 @@ impl Node {
             options.trust.add_file(&path)?;
         }
         Ok(options)
-    }
-}
-
-impl Source<Job> for Node {
-    fn name(&self) -> String {
-        self.server.to_string()
-    }
-
-    fn session<'a>(
-        &'a mut self,
-        feed: &'a mut Feed<Job>,
-    ) -> LocalBoxFuture<'a, Result<Infallible>> {
-        self.mine(feed).boxed_local()
-    }
-
-    fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
-        self.solo.keep_winners(feed).boxed_local()
     }
 }
 
@@ -184,8 +158,11 @@ impl Getwork {
         }
     }
 
-    async fn ask_verdict(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        match self.rpc.call::<Box<RawValue>>("getwork", json!([parcel.hex])).await {
+    async fn ask_verdict(
+        &self,
+        Submission { hex, block, is_repeat }: Submission<'_>,
+    ) -> Result<Verdict> {
+        match self.rpc.call::<Box<RawValue>>("getwork", json!([hex])).await {
             Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
             Ok(_) => {}
             Err(error) => {
@@ -197,10 +174,9 @@ impl Getwork {
             }
         }
         // The node says only "false", also to a block that it has from an earlier attempt.
-        let has_block = async || {
-            self.rpc.call::<IgnoredAny>("getblockheader", json!([parcel.block()])).await.is_ok()
-        };
-        if parcel.is_repeat() && has_block().await {
+        let has_block =
+            async || self.rpc.call::<IgnoredAny>("getblockheader", json!([block])).await.is_ok();
+        if is_repeat && has_block().await {
             return Ok(Verdict::Accepted);
         }
         Ok(Verdict::Rejected("dcrd gives its reason only in its own log".into()))
@@ -228,12 +204,17 @@ impl Protocol for Getwork {
         self.work(&answer.data).context("getwork")
     }
 
-    async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        let verdict = self.ask_verdict(parcel).await?;
+    async fn submit(&self, submission: Submission<'_>) -> Result<Verdict> {
+        let verdict = self.ask_verdict(submission).await?;
         if verdict == Verdict::Accepted {
-            let (solved, _) = Header::from_work(&hex::decode(&parcel.hex)?)?;
+            let (solved, _) = Header::from_work(&hex::decode(submission.hex)?)?;
             self.height.set(solved.height().saturating_add(1));
         }
         Ok(verdict)
+    }
+
+    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool {
+        let data = hex::decode(hex).unwrap_or_default();
+        Header::from_work(&data).is_ok_and(|(header, _)| header.field(PARENT) == *parent)
     }
 }

@@ -6,8 +6,6 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -17,10 +15,9 @@ use super::job::{Job, scale};
 use super::offers::{Offer, Offers};
 use super::{POLL_INTERVAL, wire};
 use crate::chains::SourceOptions;
-use crate::chains::block_store::BlockStore;
-use crate::chains::outbox::{Outbox, Parcel};
-use crate::chains::solo::{Protocol, Solo, Work};
-use crate::engine::{Event, Feed, Goal, Reporter, Verdict};
+use crate::chains::outbox::Submission;
+use crate::chains::solo::{self, Protocol, Work};
+use crate::engine::{Event, Goal, Reporter, Verdict};
 use crate::net::stratum::Params;
 use crate::net::{self, Refusal, Rpc, Server, Source};
 
@@ -29,69 +26,22 @@ const REPORT_PERIOD: Duration = Duration::from_secs(5);
 
 const LONGEST_WORK: usize = 1 << 20;
 
-pub struct GetworkSource {
-    server: Server,
-    options: net::Options,
-    offers: Rc<RefCell<Offers>>,
-    solo: Solo<Job>,
-    rig_id: String,
-}
-
-impl GetworkSource {
-    pub fn new(server: Server, offers: Offers, options: &SourceOptions) -> Self {
-        let outbox = Outbox::new(BlockStore::new(options.block_folder.join("ethash")));
-        Self {
-            server,
-            options: options.net.clone(),
-            offers: Rc::new(offers.into()),
-            solo: Solo::new(outbox, options.block_interval),
-            rig_id: wire::random_rig_id(),
-        }
-    }
-
-    async fn mine(&mut self, feed: &mut Feed<Job>) -> Result<Infallible> {
-        let reporter = feed.reporter().clone();
-        let getwork = Rc::new(Getwork {
-            rpc: Rpc::new(&self.server, None, Default::default(), &self.options, &reporter)?
-                .version_2(),
-            // A pool has to be told whom to pay, and over HTTP that goes in the path.
-            is_node: self.server.path.trim_matches('/').is_empty(),
-            name: self.server.to_string(),
-            poll_interval: self.options.poll_interval.unwrap_or(POLL_INTERVAL),
-            offers: self.offers.clone(),
-            latest: Cell::new(None),
-            reporter,
-        });
-        tokio::select! {
-            failure = self.solo.run(&getwork, feed) => failure,
-            never = getwork.report_rates(&self.rig_id), if self.options.report_rate => match never {},
-        }
-    }
-}
-
-impl Source<Job> for GetworkSource {
-    fn name(&self) -> String {
-        self.server.to_string()
-    }
-
-    fn session<'a>(
-        &'a mut self,
-        feed: &'a mut Feed<Job>,
-    ) -> LocalBoxFuture<'a, Result<Infallible>> {
-        self.mine(feed).boxed_local()
-    }
-
-    fn offline<'a>(&'a mut self, feed: &'a mut Feed<Job>) -> LocalBoxFuture<'a, Infallible> {
-        self.solo.keep_winners(feed).boxed_local()
-    }
+pub fn source(server: Server, offers: Offers, options: &SourceOptions) -> Box<dyn Source<Job>> {
+    let (name, net) = (server.to_string(), options.net.clone());
+    let (offers, rig_id) = (Rc::new(RefCell::new(offers)), wire::random_rig_id());
+    let connect = async move |reporter: &Reporter| {
+        Getwork::new(&server, &net, offers.clone(), rig_id.clone(), reporter)
+    };
+    solo::source(name, options.block_folder.join("ethash"), options.block_interval, connect)
 }
 
 struct Getwork {
     rpc: Rpc,
     is_node: bool,
     name: String,
-    poll_interval: Duration,
+    options: net::Options,
     offers: Rc<RefCell<Offers>>,
+    rig_id: String,
     /// The header hash of the latest work.
     latest: Cell<Option<Hash>>,
     reporter: Reporter,
@@ -99,32 +49,44 @@ struct Getwork {
 
 #[cfg(any(test, fuzzing))]
 pub fn scripted(node: &net::Scripted, offers: Offers) -> impl Protocol<Job = Job> + use<> {
-    Getwork {
-        rpc: node.rpc(),
-        is_node: true,
-        name: node.server.to_string(),
-        poll_interval: POLL_INTERVAL,
-        offers: Rc::new(offers.into()),
-        latest: Cell::new(None),
-        reporter: node.reporter.clone(),
-    }
+    let offers = Rc::new(offers.into());
+    Getwork::new(&node.server, &node.options, offers, String::new(), &node.reporter).unwrap()
 }
 
 impl Getwork {
-    /// A report that fails harms nothing.
-    async fn report_rates(&self, rig_id: &str) -> Infallible {
+    fn new(
+        server: &Server,
+        options: &net::Options,
+        offers: Rc<RefCell<Offers>>,
+        rig_id: String,
+        reporter: &Reporter,
+    ) -> Result<Self> {
+        Ok(Self {
+            rpc: Rpc::new(server, None, Default::default(), options, reporter)?.version_2(),
+            // A pool has to be told whom to pay, and over HTTP that goes in the path.
+            is_node: server.path.trim_matches('/').is_empty(),
+            name: server.to_string(),
+            options: options.clone(),
+            offers,
+            rig_id,
+            latest: Cell::new(None),
+            reporter: reporter.clone(),
+        })
+    }
+
+    /// Ends if the server does not know the call. A report that fails harms nothing.
+    async fn report_rates(&self) {
         // go-ethereum 1.9 has only the second spelling.
         for method in ["eth_submitHashrate", "eth_submitHashRate"] {
             loop {
                 tokio::time::sleep(REPORT_PERIOD).await;
-                let params = wire::rate_report(self.reporter.snapshot().rate, rig_id);
+                let params = wire::rate_report(self.reporter.snapshot().rate, &self.rig_id);
                 let outcome = self.rpc.call::<IgnoredAny>(method, params).await;
                 if outcome.is_err_and(|error| Refusal::is_unknown_method(&error)) {
                     break;
                 }
             }
         }
-        std::future::pending().await
     }
 
     fn with_offers<T>(&self, act: impl FnOnce(&mut Offers) -> T) -> T {
@@ -164,14 +126,14 @@ impl Protocol for Getwork {
             difficulty: scale().difficulty_of(offer.target),
             parent,
             content: format!("{offer:?}").into(),
-            lifetime: self.poll_interval,
+            lifetime: self.options.poll_interval.unwrap_or(POLL_INTERVAL),
             news: None,
             encode: Box::new(|winner| wire::solution(winner).join(" ")),
         })
     }
 
-    async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        let solution: Vec<_> = parcel.hex.split(' ').collect();
+    async fn submit(&self, submission: Submission<'_>) -> Result<Verdict> {
+        let solution: Vec<_> = submission.hex.split(' ').collect();
         let reason = match self
             .rpc
             .call::<Box<RawValue>>("eth_submitWork", Value::from(solution.clone()))
@@ -194,5 +156,17 @@ impl Protocol for Getwork {
         };
         self.with_offers(|offers| offers.hear(&verdict));
         Ok(verdict)
+    }
+
+    /// A solution names no parent. A node keeps its work for some heights, and refuses any other.
+    fn may_resend(&self, hex: &str, _parent: &[u8; 32]) -> bool {
+        self.is_node && hex.split(' ').count() == 3
+    }
+
+    async fn alongside(&self) -> Infallible {
+        if self.options.report_rate {
+            self.report_rates().await;
+        }
+        std::future::pending().await
     }
 }

@@ -213,9 +213,7 @@ impl Algorithm for Ethash {
             let offers = Offers::new(rules, self.lights.clone());
             match server.protocol {
                 Protocol::Stratum => stratum::source(server, offers, &self.disk, &options.net),
-                Protocol::Http => {
-                    Ok(Box::new(getwork::GetworkSource::new(server, offers, options)))
-                }
+                Protocol::Http => Ok(getwork::source(server, offers, options)),
             }
         };
         servers.into_iter().map(source).collect()

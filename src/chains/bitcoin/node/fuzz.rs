@@ -8,7 +8,6 @@ use super::block::Payout;
 use super::getwork::Getwork;
 use super::{Chain, Templates, chain_name};
 use crate::chains::bitcoin::{Bitcoin, ProofOfWork, Scrypt, Sha256d};
-use crate::chains::block_store::BlockStore;
 use crate::chains::fuzz::{Winners, mine, refusal, result};
 use crate::fuzz::{PASSWORD, Target, expect, lines};
 use crate::net::Scripted;
@@ -52,9 +51,7 @@ pub fn templates<C: Chain>(input: &[u8], winners: Winners<C::Job>) -> bool {
             expect::ok_or_safe(C::COIN.network(&name));
         }
         let payout = Payout { script: vec![0x51], text: b"text".into() };
-        // An empty path is no folder, so it holds no blocks.
-        let store = BlockStore::new("".into());
-        mine(&node, Templates::<C>::new(rpc, payout, &store, &node.reporter), winners).await
+        mine(&node, Templates::<C>::new(rpc, payout), winners).await
     })
 }
 

@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
-use crate::chains::outbox::Parcel;
+use crate::chains::outbox::Submission;
 use crate::chains::solo::{Protocol, Work};
 use crate::chains::target::Target;
 use crate::engine::{Goal, Verdict};
@@ -128,8 +128,8 @@ impl<P: ProofOfWork> Protocol for Getwork<P> {
         self.work(self.rpc.call("getwork", json!([])).await?, None)
     }
 
-    async fn submit(&self, parcel: &Parcel<Job>) -> Result<Verdict> {
-        let reason = match self.rpc.call::<Box<RawValue>>("getwork", json!([parcel.hex])).await {
+    async fn submit(&self, Submission { hex, .. }: Submission<'_>) -> Result<Verdict> {
+        let reason = match self.rpc.call::<Box<RawValue>>("getwork", json!([hex])).await {
             Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
             Ok(Reply { headers, .. }) => self
                 .rpc
@@ -144,6 +144,12 @@ impl<P: ProofOfWork> Protocol for Getwork<P> {
         let is_stale =
             ["stale", "unknown-work"].iter().any(|word| reason.to_lowercase().contains(word));
         Ok(if is_stale { Verdict::Stale(reason) } else { Verdict::Rejected(reason) })
+    }
+
+    /// Whole blocks share the folder, and are longer.
+    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool {
+        let mut data = [0; 128];
+        hex::decode_to_slice(hex, &mut data).is_ok() && swap_words(data)[4..36] == *parent
     }
 }
 

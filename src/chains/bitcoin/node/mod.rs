@@ -134,8 +134,7 @@ impl<C: Chain> Node<C> {
             return self.getwork.run(&Rc::new(getwork), feed).await;
         }
         let payout = self.payout(chain.as_deref()).map_err(Misconfigured)?;
-        let protocol = Templates::<C>::new(rpc, payout, self.templates.outbox().store(), &reporter);
-        self.templates.run(&Rc::new(protocol), feed).await
+        self.templates.run(&Rc::new(Templates::<C>::new(rpc, payout)), feed).await
     }
 
     fn payout(&self, chain: Option<&str>) -> Result<Payout> {

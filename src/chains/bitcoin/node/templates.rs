@@ -14,10 +14,9 @@ use serde_json::{Value, json};
 use super::Chain;
 use super::block::{self, Payout};
 use super::template::Template;
-use crate::chains::block_store::BlockStore;
-use crate::chains::outbox::Parcel;
+use crate::chains::outbox::Submission;
 use crate::chains::solo::{Protocol, Work, random_extranonce};
-use crate::engine::{Goal, Index, Job, Reporter, Verdict};
+use crate::engine::{Goal, Index, Job, Verdict};
 use crate::net::{Misconfigured, Refusal, Rpc};
 
 /// For fresh time and transactions. A long poll reports a new tip at once.
@@ -32,10 +31,8 @@ const TOO_LATE: [&str; 5] =
 pub struct Templates<C> {
     rpc: Rc<Rpc>,
     payout: Payout,
-    reporter: Reporter,
-    store: BlockStore,
-    /// Whether a fetch has been through the steps that a session needs only once.
-    has_begun: Cell<bool>,
+    /// A session needs only one proposal.
+    has_proposed: Cell<bool>,
     chain: PhantomData<C>,
 }
 
@@ -47,9 +44,8 @@ pub fn request<C: Chain>(more: &[(&str, &str)]) -> Value {
 }
 
 impl<C: Chain> Templates<C> {
-    pub fn new(rpc: Rc<Rpc>, payout: Payout, store: &BlockStore, reporter: &Reporter) -> Self {
-        let (store, has_begun) = (store.clone(), Cell::new(false));
-        Self { rpc, payout, reporter: reporter.clone(), store, has_begun, chain: PhantomData }
+    pub fn new(rpc: Rc<Rpc>, payout: Payout) -> Self {
+        Self { rpc, payout, has_proposed: Cell::new(false), chain: PhantomData }
     }
 
     fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<C::Job>> {
@@ -110,33 +106,35 @@ impl<C: Chain> Templates<C> {
             _ => Ok(()),
         }
     }
+}
 
-    /// Sends the blocks that an earlier run left without a verdict, if they extend this tip and
-    /// pay this address. True if there were any.
-    async fn resend_saved(&self, template: &Template) -> Result<bool> {
-        let (parent, script) = (hex::encode(template.parent()), hex::encode(&self.payout.script));
-        let mut has_sent = false;
-        for (saved, hex) in self
-            .store
-            .waiting()
-            .filter(|(_, hex)| hex.get(8..72) == Some(&parent) && hex.contains(&script))
-        {
-            let verdict = self.submit_hex(&hex, true).await?;
-            self.reporter.note(match &verdict {
-                Verdict::Accepted => {
-                    "the node accepted a block that an earlier run had saved".into()
-                }
-                Verdict::Rejected(why) | Verdict::Stale(why) => {
-                    format!("the node refused a block that an earlier run had saved: {why}")
-                }
-            });
-            saved.close(&verdict, &self.reporter);
-            has_sent = true;
+fn is_too_late(reason: &str) -> bool {
+    TOO_LATE.iter().any(|start| reason.starts_with(start))
+}
+
+fn encode<C: Chain>(template: &Template, job: &C::Job, index: Index, witness: &[u8]) -> String {
+    let headers = C::headers(job);
+    let header = [&headers.header_at(index).bytes()[..], &C::header_tail(witness)].concat();
+    hex::encode(block::assemble(template, &header, &headers.coinbase_at(index)))
+}
+
+impl<C: Chain> Protocol for Templates<C> {
+    type Job = C::Job;
+
+    const SUBMITS_WHOLE_BLOCKS: bool = true;
+
+    async fn fetch(self: &Rc<Self>) -> Result<Work<C::Job>> {
+        let template: Rc<Template> =
+            Rc::new(self.rpc.call("getblocktemplate", request::<C>(&[])).await?.result);
+        let work = self.work(template.clone())?;
+        if !self.has_proposed.get() {
+            self.propose(&template, &work.job).await?;
+            self.has_proposed.set(true);
         }
-        Ok(has_sent)
+        Ok(work)
     }
 
-    async fn submit_hex(&self, hex: &str, is_repeat: bool) -> Result<Verdict> {
+    async fn submit(&self, Submission { hex, is_repeat, .. }: Submission<'_>) -> Result<Verdict> {
         let reason = match self.rpc.call::<Box<RawValue>>("submitblock", json!([hex])).await {
             // Any other answer is a verdict too, or the block would be sent for ever.
             Ok(reply) => Some(reply.result.get().trim_matches('"'))
@@ -156,39 +154,9 @@ impl<C: Chain> Templates<C> {
             Some(reason) => Verdict::Rejected(reason),
         })
     }
-}
 
-fn is_too_late(reason: &str) -> bool {
-    TOO_LATE.iter().any(|start| reason.starts_with(start))
-}
-
-fn encode<C: Chain>(template: &Template, job: &C::Job, index: Index, witness: &[u8]) -> String {
-    let headers = C::headers(job);
-    let header = [&headers.header_at(index).bytes()[..], &C::header_tail(witness)].concat();
-    hex::encode(block::assemble(template, &header, &headers.coinbase_at(index)))
-}
-
-impl<C: Chain> Protocol for Templates<C> {
-    type Job = C::Job;
-
-    async fn fetch(self: &Rc<Self>) -> Result<Work<C::Job>> {
-        let ask = async || {
-            anyhow::Ok(Rc::new(self.rpc.call("getblocktemplate", request::<C>(&[])).await?.result))
-        };
-        let mut template: Rc<Template> = ask().await?;
-        if self.has_begun.get() {
-            return self.work(template);
-        }
-        if self.resend_saved(&template).await? {
-            template = ask().await?;
-        }
-        let work = self.work(template.clone())?;
-        self.propose(&template, &work.job).await?;
-        self.has_begun.set(true);
-        Ok(work)
-    }
-
-    async fn submit(&self, parcel: &Parcel<C::Job>) -> Result<Verdict> {
-        self.submit_hex(&parcel.hex, parcel.is_repeat()).await
+    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool {
+        hex.get(8..72) == Some(&hex::encode(parent))
+            && hex.contains(&hex::encode(&self.payout.script))
     }
 }

@@ -1,0 +1,60 @@
+//! A server that builds its own blocks. Only it can complete them, so it shares no outbox.
+
+use std::convert::Infallible;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+
+use super::{Outbox, Protocol, Solo};
+use crate::chains::block_store::BlockStore;
+use crate::engine::{Feed, Job, Reporter};
+use crate::net::Source;
+
+/// `connect` opens each session.
+pub fn source<P: Protocol + 'static>(
+    name: String,
+    block_folder: PathBuf,
+    block_interval: Duration,
+    connect: impl AsyncFn(&Reporter) -> Result<P> + 'static,
+) -> Box<dyn Source<P::Job>> {
+    let solo = Solo::new(Outbox::new(BlockStore::new(block_folder)), block_interval);
+    Box::new(Node { name, connect, solo })
+}
+
+struct Node<J: Job, F> {
+    name: String,
+    connect: F,
+    solo: Solo<J>,
+}
+
+impl<J, P, F> Source<J> for Node<J, F>
+where
+    J: Job,
+    P: Protocol<Job = J> + 'static,
+    F: AsyncFn(&Reporter) -> Result<P>,
+{
+    fn name(&self) -> String {
+        self.name.clone()
+    }
+
+    fn session<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Result<Infallible>> {
+        async {
+            let protocol = Rc::new((self.connect)(feed.reporter()).await?);
+            self.solo.run(&protocol, feed).await
+        }
+        .boxed_local()
+    }
+
+    fn offline<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Infallible> {
+        async {
+            loop {
+                self.solo.take(feed.next_winner().await, feed);
+            }
+        }
+        .boxed_local()
+    }
+}
