@@ -24,7 +24,7 @@ pub mod toy;
 use std::time::Duration;
 
 pub use dump::Dump;
-pub use failover::{Misconfigured, Source, serve};
+pub use failover::{Misconfigured, Source, Stalled, serve};
 pub use proxy::Proxy;
 pub use redirect::Redirect;
 pub use rpc::{Refusal, Reply, Rpc};

@@ -233,6 +233,16 @@ fn a_saved_solution_is_sent_to_a_node_and_a_damaged_one_is_not() {
 }
 
 #[test]
+fn a_node_whose_work_never_changes_gives_way_to_a_backup() {
+    let (first, backup) = (stuck_node(), stuck_node());
+    let options = format!("-P http://{} --work-timeout 0.1 --poll-interval 0.02", backup.address());
+    let miner = mine(&format!("http://{}", first.address()), &options);
+    miner.wait_for(&format!("mining for http://{}", backup.address()));
+    let again = format!("mining for http://{}", first.address());
+    wait_until("the first is tried again", || miner.times_said(&again) > 1);
+}
+
+#[test]
 fn a_node_hears_our_rate_in_the_spelling_that_it_knows() {
     let work = json!(["11".repeat(32), "00".repeat(32), "0x1"]);
     let node = RpcServer::start(move |call| match call.method.as_str() {

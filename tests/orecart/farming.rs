@@ -166,6 +166,51 @@ fn every_shape_of_answer_is_a_verdict_or_is_tried_again() {
 }
 
 #[test]
+fn a_node_that_has_been_away_is_told_the_rounds_deadline_again() {
+    let (plots, node) = (winning_plot(""), Node::start(round_635539()));
+    let miner = farm(&node.url(), plots.path(), "");
+    miner.wait_for("accepted  deadline");
+    node.state.lock().info = Value::Null;
+    miner.wait_for("not heard from its node");
+    node.state.lock().info = round_635539();
+    wait_until("it is sent again", || node.submissions().len() == 2);
+    assert_eq!(node.submissions()[1]["nonce"], "9077");
+    assert_eq!(miner.signal("TERM").exits(0).counts(), [1, 0, 0]);
+}
+
+#[test]
+fn a_deadline_for_a_server_that_is_down_leaves_its_place_in_shares_and_is_found_again() {
+    for backup_info in [round_635539(), Value::Null] {
+        let (plots, first) = (winning_plot(""), Node::start(round_635539()));
+        let backup = Node::start(backup_info.clone());
+        first.state.lock().answers = vec![(503, String::new()); 100_000];
+        let options = format!("-o {} --shares 1 --timeout 1", backup.url());
+        let miner = farm(&first.url(), plots.path(), &options);
+        wait_until("it is refused", || !first.submissions().is_empty());
+        first.state.lock().info = Value::Null;
+        if backup_info.is_null() {
+            // Longer than the deadline is held.
+            std::thread::sleep(std::time::Duration::from_millis(1500));
+            let mut state = first.state.lock();
+            (state.info, state.answers) = (round_635539(), Vec::new());
+        }
+        assert_eq!(miner.finish().exits(0).counts(), [1, 0, 0]);
+        assert_eq!(backup.submissions().is_empty(), backup_info.is_null());
+    }
+}
+
+#[test]
+fn a_lone_server_whose_round_never_ends_is_named_and_still_farmed() {
+    let (plots, node) = (winning_plot(""), Node::start(round_635539()));
+    let miner = farm(&node.url(), plots.path(), "--work-timeout 0.2");
+    miner.wait_for("no new work in time");
+    node.begin_round(2);
+    wait_until("the next is farmed", || {
+        node.submissions().iter().any(|sent| sent["blockheight"] == "2")
+    });
+}
+
+#[test]
 fn a_passphrase_goes_only_to_loopback_and_into_no_output() {
     let (plots, secrets) = (winning_plot(""), folder());
     let file = secrets.path().join("phrases");

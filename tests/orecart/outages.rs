@@ -34,6 +34,25 @@ fn a_backup_inherits_the_login_and_is_left_when_the_first_pool_recovers() {
 }
 
 #[test]
+#[cfg(unix)]
+fn a_pool_that_only_repeats_its_job_gives_way_to_a_backup_and_is_tried_again() {
+    let (first, backup) = (Pool::new(), Pool::new());
+    let miner = mine(&first, &format!("-o {} --work-timeout 1 --timeout 600", backup.address()));
+    let mut client = first.accept();
+    client.job("old", true);
+    client.log_in();
+    wait_until("it is left", || {
+        client.job("old", false);
+        client.accept_share().is_none()
+    });
+    std::iter::repeat_with(|| backup.accept()).find_map(|client| client.try_to_mine());
+    first.accept();
+    let lines = miner.signal("TERM").exits(0).says("no new work in time").lines();
+    let stall = lines.iter().find(|line| line["event"] == "disconnected").unwrap();
+    assert_eq!(stall["retry_seconds"], 6.0);
+}
+
+#[test]
 fn each_kind_of_silence_times_out_and_the_devices_idle_meanwhile() {
     let pool = Pool::new();
     let miner = mine(&pool, "--timeout 1 --work-timeout 2");

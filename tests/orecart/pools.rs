@@ -41,6 +41,7 @@ fn difficulty_and_extranonce_changes_apply_from_the_next_job() {
     let pool = Pool::new();
     let _miner = mine(&pool, "");
     let mut client = pool.accept().start();
+    client.accept_share().unwrap();
     client.call("mining.set_difficulty", json!([4096]));
     client.call("mining.set_extranonce", json!(["0badcafe", 3]));
     // More than can have been under way before the change.

@@ -91,7 +91,9 @@ impl Headers {
 
     /// Bits that the job has set stay set: some pools OR ours in, and could not clear them.
     fn free_version_bits(&self) -> u32 {
-        self.rolling.version_mask & !self.header.version()
+        let version = self.header.version();
+        // Without BIP9's top bits, these may hold the id of a merge-mined chain.
+        if version >> 29 == 1 { self.rolling.version_mask & !version } else { 0 }
     }
 
     /// The number of values that each field takes.
@@ -163,6 +165,13 @@ mod tests {
         assert_eq!(headers.iter().map(Header::bytes).collect::<HashSet<_>>().len() as Index, rows);
         assert!(headers.iter().all(|header| header.version() & !0x0001_2000 == 0x2000_4000));
         assert_eq!((headers[1023].time(), headers[3071].time()), (1000, 1002));
+    }
+
+    #[test]
+    fn a_version_with_a_chain_id_is_never_rolled() {
+        let job = rolling_job(0x0062_0104, 1000, 1);
+        assert_eq!(job.space().indexes.end / NONCES, 256 * 3);
+        assert!((0..256 * 3).all(|row| job.header_at(row * NONCES).version() == 0x0062_0104));
     }
 
     #[test]

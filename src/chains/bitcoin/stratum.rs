@@ -11,8 +11,9 @@ use crate::net::stratum::{Coin, Manners, Params, Terms};
 
 /// Pools allow about two hours. This is used only once the extranonce has run out.
 const MOST_SECONDS_AHEAD: u32 = 3600;
-/// The version bits that are free for miners.
-const BIP320_BITS: u32 = 0x1fff_e000;
+/// BIP320's bits but the highest. Test chains signal with that one, and pools disagree on how to
+/// send a bit that the job has set.
+const VERSION_BITS: u32 = 0x0fff_e000;
 /// Enough for 2^32 transactions.
 const LONGEST_BRANCH: usize = 32;
 
@@ -23,7 +24,7 @@ impl<P: ProofOfWork> Coin for Jobs<P> {
     type Job = Job;
 
     fn manners(&self) -> Manners {
-        Manners { version_mask: BIP320_BITS, ..Manners::default() }
+        Manners { version_mask: VERSION_BITS, ..Manners::default() }
     }
 
     fn job(&self, notify: Params, terms: &Terms) -> Result<Job> {
@@ -68,5 +69,27 @@ impl<P: ProofOfWork> Coin for Jobs<P> {
         let numbers = [header.time(), header.nonce()].into_iter().chain(version_bits);
         let extranonce = hex::encode(job.headers.extranonce_at(index));
         [extranonce].into_iter().chain(numbers.map(|number| format!("{number:08x}"))).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::chains::bitcoin::Sha256d;
+    use crate::net::stratum::replay::Client;
+
+    #[test]
+    fn the_bit_that_regtest_signals_with_is_not_sent_back() {
+        let mut client = Client::new(Jobs(Sha256d), "rig");
+        let grant = json!({ "version-rolling": true, "version-rolling.mask": "1fffe000" });
+        client.answer("mining.configure", json!({ "result": grant })).unwrap();
+        client.receive(&json!({ "method": "mining.set_difficulty", "params": [1e-12] })).unwrap();
+        let notify =
+            json!(["j", "00".repeat(32), "", "", [], "30000000", "207fffff", "65000000", true]);
+        client.start(&json!("aa"), &json!(4), &notify).unwrap();
+        let winner = Verified::of(&client.job(&json!("j")), 1 << 32);
+        assert_eq!(client.submit(winner)[5], "00002000");
     }
 }

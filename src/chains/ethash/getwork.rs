@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
@@ -19,7 +19,7 @@ use crate::chains::outbox::Submission;
 use crate::chains::solo::{self, Protocol, Work};
 use crate::engine::{Event, Goal, Reporter, Verdict};
 use crate::net::stratum::Params;
-use crate::net::{self, Refusal, Rpc, Server, Source};
+use crate::net::{self, Refusal, Rpc, Server, Source, Stalled};
 
 /// geth forgets a rate after 10 s.
 const REPORT_PERIOD: Duration = Duration::from_secs(5);
@@ -44,6 +44,7 @@ struct Getwork {
     rig_id: String,
     /// The header hash of the latest work.
     latest: Cell<Option<Hash>>,
+    changed_at: Cell<Instant>,
     reporter: Reporter,
 }
 
@@ -70,6 +71,7 @@ impl Getwork {
             offers,
             rig_id,
             latest: Cell::new(None),
+            changed_at: Cell::new(Instant::now()),
             reporter: reporter.clone(),
         })
     }
@@ -109,7 +111,13 @@ impl Protocol for Getwork {
         let answer: Value = serde_json::from_str(answer.get())?;
         let offer = Offer::of_getwork(Params::of(&answer)).context("eth_getWork")?;
         let job = self.with_offers(|offers| offers.job(&offer, self.is_node))?;
-        if self.latest.replace(Some(offer.header)).is_none() {
+        let earlier = self.latest.replace(Some(offer.header));
+        if earlier != Some(offer.header) {
+            self.changed_at.set(Instant::now());
+        } else if self.changed_at.get().elapsed() >= self.options.work_timeout {
+            return Err(Stalled::new(&self.options).into());
+        }
+        if earlier.is_none() {
             self.reporter.announce(Event::Connected { server: self.name.clone() });
         }
         let mut parent = offer.header;

@@ -141,7 +141,7 @@ fn a_job_that_arrives_during_the_login_waits_for_it() {
     let mut pool = Harness::connected("rig@pool:1#xnsub");
     pool.call("mining.set_difficulty", json!([0.004]));
     pool.notify("a", true);
-    pool.call("mining.set_difficulty", json!([8]));
+    pool.call("mining.set_difficulty", json!([0.001]));
     pool.reply(2, json!([null, "aa", "4"])).unwrap();
     assert!(pool.jobs.is_empty());
     pool.reply(4, json!(true)).unwrap();
@@ -158,6 +158,8 @@ fn a_job_that_arrives_during_the_login_waits_for_it() {
 fn each_job_keeps_the_difficulty_and_extranonce_that_it_arrived_with() {
     let mut pool = Harness::logged_in();
     pool.notify("a", true);
+    assert!(pool.is_live(0));
+    pool.reply(4, json!(true)).unwrap();
     pool.call("mining.set_difficulty", json!([4096]));
     pool.notify("b", false);
     pool.call("mining.set_difficulty", json!([1e-7]));
@@ -168,6 +170,26 @@ fn each_job_keeps_the_difficulty_and_extranonce_that_it_arrived_with() {
     assert_eq!(terms, [(1.0, 0xaa), (4096.0, 0xaa), (1e-7, 0xbb)]);
     // The reused id now means the new extranonce.
     assert_eq!([0, 1, 2].map(|nth| pool.is_live(nth)), [true, false, true]);
+}
+
+#[test]
+fn a_difficulty_that_is_raised_before_any_verdict_acts_at_once() {
+    let mut pool = Harness::logged_in();
+    pool.notify("a", true);
+    pool.call("mining.set_difficulty", json!([4096]));
+    pool.call("mining.set_difficulty", json!([2]));
+    assert_eq!(Vec::from_iter(pool.jobs.iter().map(|job| job.difficulty)), [1.0, 4096.0]);
+    assert_eq!([0, 1].map(|nth| pool.is_live(nth)), [false, true]);
+}
+
+#[test]
+fn a_repeated_job_does_not_put_off_the_work_timeout() {
+    let mut pool = Harness::logged_in();
+    for (id, seconds_left) in [("a", 300), ("a", 200), ("b", 300)] {
+        pool.now += Duration::from_secs(100);
+        pool.notify(id, true);
+        assert_eq!(pool.deadline(), (seconds_left, "the server sent no new work in time".into()));
+    }
 }
 
 #[test]

@@ -12,7 +12,7 @@ use super::message::{Message, Reply};
 use super::requests::Requests;
 use super::{Action, BadMessages, Coin, Dialect, Extranonce, Manners, Params, Terms};
 use crate::engine::{Event, Job, Verdict, Verified};
-use crate::net::{Login, Options, Secret, Server};
+use crate::net::{Login, Options, Secret, Server, Stalled};
 
 const MOST_LIVE_JOBS: usize = 32;
 const MOST_OPEN_REQUESTS: usize = 32;
@@ -50,6 +50,7 @@ pub struct V1<C: Coin> {
     requests: Requests<Purpose<C::Job>>,
     actions: VecDeque<Action<C::Job>>,
     is_authorized: bool,
+    has_verdict: bool,
     extranonce: Option<Extranonce>,
     difficulty: f64,
     version_mask: u32,
@@ -71,6 +72,7 @@ impl<C: Coin> V1<C> {
             requests: Requests::new(),
             actions: VecDeque::new(),
             is_authorized: false,
+            has_verdict: false,
             extranonce: None,
             difficulty: 1.0,
             version_mask: 0,
@@ -148,7 +150,8 @@ impl<C: Coin> V1<C> {
                 self.tolerate(outcome.context("mining.notify"))?;
             }
             Some(Purpose::Submit(winner)) => {
-                self.actions.push_back(Action::Settle(winner, reply.verdict()))
+                self.has_verdict = true;
+                self.actions.push_back(Action::Settle(winner, reply.verdict()));
             }
             Some(Purpose::Configure | Purpose::ExtranonceSubscribe) => {}
             None => self
@@ -199,6 +202,14 @@ impl<C: Coin> V1<C> {
                 let difficulty = list.number(0, "difficulty")?;
                 ensure!(difficulty > 0.0, "the difficulty is {difficulty}, and must be above zero");
                 self.difficulty = difficulty;
+                // Pools apply a difficulty from the login at once. A harder share suits the old one too.
+                if let Some(notice) = &mut self.notice
+                    && !self.has_verdict
+                    && difficulty > notice.difficulty
+                {
+                    notice.difficulty = difficulty;
+                    self.post(true, now)?;
+                }
             }
             "mining.set_version_mask" => self.set_version_mask(list, now)?,
             "client.reconnect" => self.actions.push_back(Action::Redirect(list.redirect()?)),
@@ -240,10 +251,13 @@ impl<C: Coin> V1<C> {
         let mut hasher = DefaultHasher::new();
         (&params.0[..params.len().min(8)], &terms.extranonce).hash(&mut hasher);
         let fingerprint = hasher.finish();
+        // A pool whose node has died may repeat its last job for ever.
+        if self.live.front().is_none_or(|last| last.fingerprint != fingerprint) {
+            self.work_due = now + self.options.work_timeout;
+        }
         self.live.retain(|old| !clean && (old.id != id || old.fingerprint == fingerprint));
         self.live.truncate(MOST_LIVE_JOBS - 1);
         self.live.push_front(LiveJob { id, fingerprint, job: job.clone() });
-        self.work_due = now + self.options.work_timeout;
 
         let event = Event::Job { id: self.login.quote(&name), difficulty: terms.difficulty, clean };
         self.actions.extend([Action::Post(job), Action::Announce(event)]);
@@ -304,7 +318,10 @@ impl<C: Coin> Dialect for V1<C> {
         if let Some((_, method)) = self.requests.next_due().filter(|&(due, _)| due <= now) {
             bail!("the pool did not answer {method} in time");
         }
-        ensure!(now < self.work_due, "the pool sent no work in time");
+        if now >= self.work_due {
+            ensure!(!self.live.is_empty(), "the pool sent no work in time");
+            bail!(Stalled::new(&self.options));
+        }
         if self.keep_alive_due().is_some_and(|due| due <= now) {
             self.subscribe_to_extranonce(now);
         }

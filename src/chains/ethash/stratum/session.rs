@@ -17,7 +17,7 @@ use crate::chains::ethash::offers::{Offer, read_quantity};
 use crate::chains::ethash::{POLL_INTERVAL, wire};
 use crate::engine::{Event, Verdict, Verified};
 use crate::net::stratum::{Action, BadMessages, Dialect, Message, Params, Reply, Requests};
-use crate::net::{Login, Options, Server};
+use crate::net::{Login, Options, Server, Stalled};
 
 const MOST_LIVE_JOBS: usize = 32;
 const MOST_OPEN_REQUESTS: usize = 32;
@@ -152,6 +152,15 @@ impl Session {
                 clean: false,
             });
             return self.on_notice(outcome, now);
+        }
+        // A pool that objects to the wallet has understood the dialect, and would ban us for trying others.
+        let words = reply.reason().to_lowercase();
+        if (self.kind, self.stage) == (Kind::Proxy, Stage::Greeting)
+            && ["invalid login", "blacklisted"].iter().any(|word| words.contains(word))
+        {
+            self.memory.borrow_mut().detector.worked();
+            self.stage = Stage::LoggingIn;
+            bail!("the pool refused the login: {}", reply.reason());
         }
         let mut purpose = reply.id.and_then(|id| self.requests.answer(id));
         // Some pools refuse a login under an id of their own.
@@ -288,10 +297,8 @@ impl Session {
         }
         self.work_due = now + self.options.work_timeout;
         let job = self.memory.borrow_mut().offers.job(&notice.offer, false)?;
-        if notice.clean {
-            self.live.clear();
-        }
-        // Each epoch holds a cache in memory, so only one job of an earlier epoch is kept.
+        // A clean job ends no other: some pools call every job clean, and still pay for older ones.
+        // But each epoch holds a cache in memory, so only one job of an earlier epoch is kept.
         let is_new_epoch =
             self.live.front().is_some_and(|(_, last)| last.light.epoch != job.light.epoch);
         self.live.truncate(if is_new_epoch { 1 } else { MOST_LIVE_JOBS - 1 });
@@ -381,7 +388,10 @@ impl Dialect for Session {
         if let Some((_, method)) = self.requests.next_due().filter(|&(due, _)| due <= now) {
             bail!("the pool did not answer {method} in time");
         }
-        ensure!(now < self.work_due, "the pool sent no work in time");
+        if now >= self.work_due {
+            ensure!(!self.live.is_empty(), "the pool sent no work in time");
+            bail!(Stalled::new(&self.options));
+        }
         if self.report_due().is_some_and(|due| due <= now) {
             let call = self.kind.rate_report(rate, &self.memory.borrow().rig_id, &self.token);
             self.request(call, Purpose::Courtesy, now);

@@ -7,15 +7,16 @@ use serde_json::{Value, json};
 use super::account::Account;
 use super::kind::Kind;
 use super::*;
-use crate::chains::ethash::epoch::Rules;
-use crate::chains::ethash::light::Lights;
-use crate::engine::Verdict;
+use crate::chains::ethash::epoch::{Epoch, Rules};
+use crate::chains::ethash::light::{Light, Lights};
+use crate::engine::{Job as _, Verdict, Verified};
 use crate::net::stratum::{Action, Dialect, Message};
 
 const ADDRESS: &str = "0x00112233445566778899aabbccddeeff00112233";
 
 struct Client {
     session: Session,
+    memory: Rc<RefCell<Memory>>,
     now: Instant,
     sent: Vec<Value>,
     jobs: Vec<std::sync::Arc<Job>>,
@@ -31,8 +32,8 @@ impl Client {
         let offers = Offers::new(Rules::ETHASH, Lights::new(disk).into());
         let memory = Rc::new(RefCell::new(Memory { offers, detector, rig_id: "0xid".into() }));
         let now = Instant::now();
-        let session = Session::start(memory, &server, &Options::for_tests(), now);
-        Self { session, now, sent: Vec::new(), jobs: Vec::new() }
+        let session = Session::start(memory.clone(), &server, &Options::for_tests(), now);
+        Self { session, memory, now, sent: Vec::new(), jobs: Vec::new() }
     }
 
     fn drain(&mut self) {
@@ -161,6 +162,43 @@ fn only_eip_1571_says_yes_without_a_result() {
 fn a_login_refused_under_a_strange_id_gives_the_pools_reason() {
     let error = Client::new(1).hear(json!({ "id": 999, "error": "Invalid login" })).unwrap_err();
     assert!(error.to_string().contains("Invalid login"), "{error}");
+}
+
+#[test]
+fn a_refused_wallet_ends_the_search_for_a_dialect() {
+    let server = Server::parse("stratum+tcp://typo@pool:1").unwrap();
+    let offers = Offers::new(Rules::ETHASH, Lights::new(Cache::at("unused".as_ref())).into());
+    let start = sessions(&server, offers, None);
+    let greetings = [(); 8].map(|()| {
+        let mut session = start(&server, &Options::for_tests(), Instant::now());
+        let Some(Action::Send(greeting)) = session.poll() else { panic!("no greeting") };
+        let is_known = greeting["method"] == "eth_submitLogin";
+        let message = if is_known { "Invalid login" } else { "Method not found" };
+        let refusal = json!({ "id": 1, "error": { "code": -1, "message": message } });
+        let error = session.receive(&refusal.to_string(), Instant::now()).unwrap_err();
+        assert_eq!(session.ended(error).is_err(), is_known);
+        is_known
+    });
+    assert_eq!(greetings, [false, false, true, true, true, true, true, true]);
+}
+
+#[test]
+fn a_share_is_sent_even_after_a_clean_job_and_a_pool_without_news_has_stalled() {
+    let mut client = Client::logged_in(0);
+    let tiny = Box::new(|_| Light::unsaved(Epoch::TINY).into());
+    client.memory.borrow_mut().offers = Offers::with_lights(Rules::ETHASH, tiny);
+    for header in [1, 2] {
+        let params = json!([header.to_string(), digits(header), digits(0), digits(0xff), true]);
+        client.hear(json!({ "method": "mining.notify", "params": params })).unwrap();
+    }
+    let old = &client.jobs[0];
+    client.session.submit(Verified::of(old, old.space().indexes.start), client.now);
+    client.drain();
+    let share = client.sent.last().unwrap().clone();
+    assert_eq!([&share["method"], &share["params"][1]], ["mining.submit", "1"]);
+    client.hear(json!({ "id": share["id"], "result": true })).unwrap();
+    let late = client.now + Options::for_tests().work_timeout;
+    assert!(client.session.wake(late, 0.0).unwrap_err().is::<net::Stalled>());
 }
 
 #[test]

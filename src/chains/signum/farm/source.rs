@@ -1,6 +1,6 @@
 //! Farming for one server: asking for the round, and sending each account's best as it improves.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, HashMap};
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -14,13 +14,15 @@ use tokio::time::{Instant, sleep_until};
 
 use super::Capacity;
 use super::api::{Api, Passphrases};
-use super::round::{MiningInfo, PerAccount, Round};
+use super::round::{Claim, MiningInfo, PerAccount, Round};
 use crate::engine::{Event, Feed, Goal, Verdict, Verified};
-use crate::net::{self, Protocol, Server, Source};
+use crate::net::{self, Protocol, Server, Source, Stalled};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Giving up on a server starts the scan again, so a hiccup is let pass.
 const MOST_FAILURES_IN_A_ROW: u32 = 3;
+/// In work timeouts. A round takes four minutes on average, which is most of one.
+const LONGEST_ROUND: u32 = 6;
 
 #[derive(Clone)]
 pub struct Settings {
@@ -54,14 +56,17 @@ pub fn source(
     if is_withheld {
         settings.passphrases = Passphrases::from_iter([]);
     }
-    let (round, waiting, last_tried) = Default::default();
+    let (round, waiting, accepted, last_tried) = Default::default();
     Ok(Box::new(Farmer {
         server,
         settings,
         options: options.clone(),
         is_withheld,
         round,
+        begun_at: Instant::now().into(),
         waiting,
+        waiting_since: Instant::now().into(),
+        accepted,
         last_tried,
     }))
 }
@@ -72,9 +77,12 @@ struct Farmer {
     options: net::Options,
     /// Until that has been said.
     is_withheld: bool,
-    /// These two outlast a session, so that no deadline is lost or sent twice.
+    /// It outlasts a session, and so do its deadlines, so that none is lost or counted twice.
     round: RefCell<Option<Arc<Round>>>,
+    begun_at: Cell<Instant>,
     waiting: RefCell<BTreeMap<u64, Verified<Round>>>,
+    waiting_since: Cell<Instant>,
+    accepted: RefCell<BTreeMap<u64, Claim>>,
     /// By account. An account that gets no verdict must not hold up the others.
     last_tried: RefCell<HashMap<u64, Instant>>,
 }
@@ -93,6 +101,7 @@ impl Farmer {
         let info = api.mining_info().await.context("getMiningInfo")?;
         feed.reporter().announce(Event::Connected { server: self.server.to_string() });
         self.begin(info, feed);
+        self.remind(&api).await;
 
         let interval = self.options.poll_interval.unwrap_or(POLL_INTERVAL);
         let (mut next_poll, mut failed_polls, mut failed_submits) =
@@ -108,7 +117,13 @@ impl Farmer {
             tokio::select! {
                 winner = feed.next_winner() => self.keep(winner, feed),
                 () = sleep_until(next_poll) => {
-                    tolerate(self.poll(&api, feed).await, &mut failed_polls, feed)?;
+                    let outcome = self.poll(&api, feed).await;
+                    if outcome.is_ok() && failed_polls > 0 {
+                        self.remind(&api).await;
+                    }
+                    tolerate(outcome, &mut failed_polls, feed)?;
+                    let longest = self.options.work_timeout * LONGEST_ROUND;
+                    ensure!(self.begun_at.get().elapsed() < longest, Stalled::new(&self.options));
                     (next_poll, may_submit) = (Instant::now() + interval, true);
                 }
             }
@@ -123,6 +138,17 @@ impl Farmer {
         Ok(())
     }
 
+    /// A node that has restarted has forgotten the round's deadlines. They have had their verdicts.
+    async fn remind(&self, api: &Api) {
+        let Some(round) = self.round.borrow().clone() else { return };
+        let accepted = self.accepted.borrow().clone();
+        for claim in accepted.values() {
+            if api.submit(claim, round.info.height, round.deadline(claim.hit)).await.is_err() {
+                break;
+            }
+        }
+    }
+
     /// After a fork the height can repeat, so the signature tells.
     fn is_current(&self, info: &MiningInfo) -> bool {
         let key = |info: &MiningInfo| (info.signature, info.height, info.base_target);
@@ -133,7 +159,9 @@ impl Farmer {
         if !self.is_current(&info) {
             self.round.replace(Some(Arc::new(Round::new(info, self.settings.limits.clone()))));
             self.waiting.take().values().for_each(|winner| too_late(winner, feed));
+            self.accepted.borrow_mut().clear();
         }
+        self.begun_at.set(Instant::now());
         if let Some(round) = &*self.round.borrow() {
             feed.post(round.clone(), Goal::Every);
             feed.reporter().announce(round.event());
@@ -146,10 +174,23 @@ impl Farmer {
             return too_late(&winner, feed);
         }
         let (mut waiting, account) = (self.waiting.borrow_mut(), winner.proof().account());
-        let is_better =
-            waiting.get(&account).is_none_or(|other| winner.proof().hit < other.proof().hit);
+        if waiting.is_empty() {
+            self.waiting_since.set(Instant::now());
+        }
+        let accepted = self.accepted.borrow();
+        let best = waiting.get(&account).map(Verified::proof).or(accepted.get(&account));
+        let is_better = best.is_none_or(|best| winner.proof().hit < best.hit);
         let worse = if is_better { waiting.insert(account, winner) } else { Some(winner) };
         worse.iter().for_each(|worse| feed.discard(worse));
+    }
+
+    /// Those that wait have places in `--shares`, which a backup may need. The round forgets its best
+    /// hits, so that the next session's scan finds them again.
+    fn let_go(&self, feed: &Feed<Round>) {
+        self.waiting.take().values().for_each(|winner| feed.discard(winner));
+        if let Some(round) = &mut *self.round.borrow_mut() {
+            *round = Arc::new(Round::new(round.info, self.settings.limits.clone()));
+        }
     }
 
     /// It stays among those waiting until it has a verdict, since this may be cancelled.
@@ -168,6 +209,9 @@ impl Farmer {
         self.last_tried.borrow_mut().insert(account, Instant::now());
         let mut verdict = api.submit(&claim, round.info.height, round.deadline(claim.hit)).await?;
         self.last_tried.borrow_mut().remove(&account);
+        if verdict == Verdict::Accepted {
+            self.accepted.borrow_mut().insert(account, claim);
+        }
         // A pool judges a late nonce against the new round, and then blames the deadline.
         let mut news = None;
         if let Verdict::Rejected(reason) = &verdict {
@@ -214,7 +258,12 @@ impl Source<Round> for Farmer {
     fn offline<'a>(&'a mut self, feed: &'a mut Feed<Round>) -> LocalBoxFuture<'a, Infallible> {
         async {
             loop {
-                self.keep(feed.next_winner().await, feed);
+                let has_waiting = !self.waiting.borrow().is_empty();
+                let overdue = sleep_until(self.waiting_since.get() + self.options.timeout);
+                tokio::select! {
+                    winner = feed.next_winner() => self.keep(winner, feed),
+                    () = overdue, if has_waiting => self.let_go(feed),
+                }
             }
         }
         .boxed_local()
