@@ -21,7 +21,7 @@ ADDRESS = "bcrt1qw508d6qejxtdg4y5r3zarvary0c5xw7kygt080"
 NONCE_BYTES = 1 << 18
 DESCRIPTORS = ["prlimit", "--nofile=1024"]
 TOO_LARGE = "the answer is over"
-TEMPLATE_MB = (4, 33, 40)
+TEMPLATE_MB = (4, 40, 67, 70)
 PLOTS = (1_000, 10_000)
 
 
@@ -124,7 +124,7 @@ def main() -> None:
         sys.exit(__doc__)
     for megabytes in TEMPLATE_MB:
         mine_a_block(sys.argv[1], f"template of {megabytes} MB", usual_transactions(megabytes))
-    mine_a_block(sys.argv[1], "33 MB, all empty", [{"data": ""}] * (33_000_000 // 14))
+    mine_a_block(sys.argv[1], "67 MB, all empty", [{"data": ""}] * (67_000_000 // 14))
     for count in PLOTS:
         list_and_farm(sys.argv[1], count)
 

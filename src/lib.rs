@@ -63,6 +63,7 @@ mod monitor;
 mod net;
 mod opencl;
 mod simd;
+mod small_file;
 #[cfg(test)]
 mod vectors;
 

@@ -1,8 +1,5 @@
 //! Reads numbers and hex as people type and paste them.
 
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -124,16 +121,6 @@ pub fn size(text: &str) -> Result<u64> {
         }
         _ => bail!("expected a size with its unit, such as 512M or 4GiB"),
     }
-}
-
-/// A text file that a person wrote: UTF-8, or what its byte-order mark says.
-pub fn small_file(path: &Path, largest: u64) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(largest + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= largest, "it has over {largest} bytes");
-    let (text, _, is_garbled) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_garbled, "it must be saved as UTF-8");
-    Ok(text.into())
 }
 
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! JSON-RPC over HTTP, as nodes speak it.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
@@ -15,8 +15,11 @@ use serde_json::{Value, json};
 use super::dump::Dump;
 use super::{Login, Options, Secret, Server, http};
 use crate::engine::{Direction, Reporter};
+use crate::small_file;
 
-const LARGEST_REPLY_MIB: usize = 32;
+/// Over ten times a usual template.
+const LARGEST_REPLY_MIB: usize = 64;
+const LARGEST_COOKIE: u64 = 1 << 16;
 /// A long poll is renewed after this, in case its connection has died unnoticed.
 const LONGEST_POLL: Duration = Duration::from_secs(3600);
 const UNKNOWN_METHOD: i64 = -32601;
@@ -150,7 +153,7 @@ impl Rpc {
 }
 
 fn read_cookie(path: &Path) -> Result<Login> {
-    let text = fs::read_to_string(path)
+    let text = small_file::read(path, LARGEST_COOKIE)
         .with_context(|| format!("could not read the cookie {}", path.display()))?;
     let (user, password) = text
         .trim()

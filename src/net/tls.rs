@@ -12,6 +12,10 @@ use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
 
+use crate::small_file;
+
+const LARGEST_FILE: u64 = 1 << 20;
+
 /// The SHA-256 of a whole certificate.
 pub type Fingerprint = [u8; 32];
 
@@ -30,10 +34,9 @@ impl Trust {
 
     pub fn add_file(&mut self, path: &Path) -> Result<()> {
         let read = || {
-            let text = std::fs::read_to_string(path)?;
-            let pem = text.trim_start_matches('\u{feff}').as_bytes();
+            let text = small_file::read(path, LARGEST_FILE)?;
             let certificates =
-                CertificateDer::pem_slice_iter(pem).collect::<Result<Vec<_>, _>>()?;
+                CertificateDer::pem_slice_iter(text.as_bytes()).collect::<Result<Vec<_>, _>>()?;
             ensure!(!certificates.is_empty(), "there is no BEGIN CERTIFICATE line");
             Ok(certificates)
         };

@@ -18,7 +18,7 @@ use crate::support::signum::{NONCE_BYTES, Node, folder};
 use crate::support::{GENESIS, PATIENCE, sha256d, wait_until};
 
 const MIB: usize = 1 << 20;
-const LARGEST_ANSWER_MIB: usize = 32;
+const LARGEST_ANSWER_MIB: usize = 64;
 
 /// Memory is heap and stacks. A cap on the address space would count what malloc only reserves.
 fn caps(memory_mib: usize, descriptors: u32) -> String {
@@ -26,7 +26,7 @@ fn caps(memory_mib: usize, descriptors: u32) -> String {
 }
 
 fn capped(arguments: &str) -> Miner {
-    Miner::spawn(&mut limited(&caps(256, 1024), arguments))
+    Miner::spawn(&mut limited(&caps(384, 1024), arguments))
 }
 
 fn timed(refusal: &str, provoke: impl FnOnce()) {
@@ -62,6 +62,7 @@ fn a_setting_past_its_limit_is_refused() {
     for (arguments, refusal) in [
         ("config check /dev/zero".into(), "over 1048576 bytes"),
         ("mine -o u@127.0.0.1:1 --pass-file /dev/zero".into(), "over 65536 bytes"),
+        ("mine -o u@127.0.0.1:1 --tls-cert /dev/zero".into(), "over 1048576 bytes"),
         (format!("{farm} --passphrase-file /dev/zero"), "over 1048576 bytes"),
         ("mine --local -d cpu -t 1025".into(), "1..=1024"),
         ("mine --local --launch-ms 2001".into(), "1..=2000"),
@@ -82,6 +83,13 @@ fn a_setting_past_its_limit_is_refused() {
     ] {
         timed(refusal, || drop(capped(&arguments).finish().exits(2).says(refusal)));
     }
+}
+
+#[test]
+fn an_endless_cookie_is_refused() {
+    let node = RpcServer::start(|_| status(401, ""));
+    let miner = capped(&arguments(&node, "--cookie /dev/zero"));
+    timed("a cookie", || miner.wait_for("cookie /dev/zero: it has over 65536 bytes"));
 }
 
 #[test]
@@ -212,7 +220,7 @@ fn the_largest_template_is_mined_with_every_transaction() {
         Chain::new(json!({ "transactions": transactions, "capabilities": [], "longpollid": null }));
     let node = chain.serve();
     // On a slow machine, the next template is fetched while the block is being made.
-    let mut mine = limited(&caps(512, 1024), &arguments(&node, "--blocks 1 --timeout 600"));
+    let mut mine = limited(&caps(1024, 1024), &arguments(&node, "--blocks 1 --timeout 600"));
     Miner::spawn(&mut mine).finish().exits(0);
     let block = node.calls("submitblock").remove(0).params;
     assert!(block[0].as_str().unwrap().ends_with(&String::from_iter((0..COUNT).map(data))));

@@ -288,13 +288,13 @@ fn a_password_comes_from_a_file_or_the_environment_and_is_never_shown() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_template_may_approach_32_mib_and_one_past_it_costs_no_more_memory() {
+fn a_template_may_be_ten_times_the_usual_and_one_past_the_limit_costs_no_more_memory() {
     use std::io::Write;
 
     let transaction = json!({ "data": "00".repeat(5000), "txid": "11".repeat(32) });
-    let node = Chain::new(json!({ "transactions": vec![transaction; 3000] })).serve();
-    mine(&node, "--blocks 1").finish().exits(0);
-    assert!(submitted(&node)[0].len() > 30_000_000);
+    let node = Chain::new(json!({ "transactions": vec![transaction; 4000] })).serve();
+    mine(&node, "--blocks 1 --timeout 600").finish().exits(0);
+    assert!(submitted(&node)[0].len() > 40_000_000);
 
     let flood = crate::support::pool::Pool::new();
     let miner =
@@ -305,6 +305,6 @@ fn a_template_may_approach_32_mib_and_one_past_it_costs_no_more_memory() {
         write!(socket, "HTTP/1.1 200 OK\r\n{length}\r\n").unwrap();
         assert!((0..1000).any(|_| socket.write_all(&vec![b' '; 1 << 20]).is_err()));
     }
-    miner.wait_for("over 32 MiB");
-    assert!(miner.gauge("VmHWM") < 120_000, "{} KiB", miner.gauge("VmHWM"));
+    miner.wait_for("over 64 MiB");
+    assert!(miner.gauge("VmHWM") < 200_000, "{} KiB", miner.gauge("VmHWM"));
 }

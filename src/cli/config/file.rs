@@ -13,7 +13,6 @@ use toml::de::{DeTable, DeValue};
 use super::layers::{ConfigFile, Flags, Layer, Pool, PoolLogin};
 use super::parser;
 use crate::cli::hardware::DeviceSettings;
-use crate::cli::input;
 use crate::cli::mine::monitoring;
 use crate::net::Server;
 use crate::opencl::PciAddress;
@@ -61,7 +60,7 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
 
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = input::small_file(path, LARGEST_FILE)
+        let text = crate::small_file::read(path, LARGEST_FILE)
             .with_context(|| format!("could not read {}", path.display()))?;
         Self::parse(path, &text)
     }

@@ -114,7 +114,7 @@ impl Args {
 
 /// No error repeats a line.
 fn read_passphrases(path: &Path) -> Result<Passphrases> {
-    let text = input::small_file(path, LARGEST_PASSPHRASE_FILE)?;
+    let text = crate::small_file::read(path, LARGEST_PASSPHRASE_FILE)?;
     let mut found: Vec<(Option<u64>, _)> = Vec::new();
     for (number, line) in
         (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty())

@@ -143,7 +143,7 @@ fn fill_passwords(servers: &mut [Server], password: &Secret) -> Result<()> {
 }
 
 pub fn read_password(path: &Path) -> Result<Secret> {
-    let text = crate::cli::input::small_file(path, 1 << 16)
+    let text = crate::small_file::read(path, 1 << 16)
         .with_context(|| format!("could not read --pass-file {}", path.display()))?;
     let password = text.trim().lines().next();
     Ok(password
