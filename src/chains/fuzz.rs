@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::outbox::Submission;
-use super::solo::Protocol;
+use super::solo::WorkCalls;
 use super::{Algorithm, Given, Nonces, bitcoin, decred, ethash, primecoin, signum};
 use crate::engine::{Event, Verified};
 use crate::fuzz::{PASSWORD, Target, expect};
@@ -36,12 +36,12 @@ pub fn refusal(code: i64) -> String {
 }
 
 /// Gets work and submits its `winners`, until the script ends. True if there was work.
-pub async fn mine<P: Protocol>(node: &Scripted, protocol: P, winners: Winners<P::Job>) -> bool {
-    let (protocol, mut news, mut has_had_work) = (Rc::new(protocol), None, false);
+pub async fn mine<C: WorkCalls>(node: &Scripted, calls: C, winners: Winners<C::Job>) -> bool {
+    let (calls, mut news, mut has_had_work) = (Rc::new(calls), None, false);
     while node.has_answers() {
         let work = match news.take() {
             Some(news) => news.await,
-            None => protocol.fetch().await.map(Some),
+            None => calls.fetch().await.map(Some),
         };
         let Some(Some(work)) = expect::ok_or_safe(work) else { continue };
         has_had_work = true;
@@ -50,14 +50,14 @@ pub async fn mine<P: Protocol>(node: &Scripted, protocol: P, winners: Winners<P:
         let mut last_hex = None;
         for winner in winners(&work.job) {
             let (hex, is_repeat) = ((work.encode)(&winner), last_hex.is_some());
-            assert!(protocol.may_resend(&hex, &work.parent), "a crash would lose {hex}");
+            assert!(calls.may_resend(&hex, &work.parent), "a crash would lose {hex}");
             assert_ne!(last_hex.replace(hex.clone()).as_ref(), Some(&hex));
             let block = winner.score().block.as_deref();
-            let verdict = protocol.submit(Submission { hex: &hex, block, is_repeat }).await;
+            let verdict = calls.submit(Submission { hex: &hex, block, is_repeat }).await;
             expect::ok_or_safe(verdict).into_iter().for_each(expect::safe_verdict);
         }
         // Pushed news needs a websocket.
-        news = work.news.filter(|_| !P::IS_PUSHED);
+        news = work.news.filter(|_| !C::IS_PUSHED);
     }
     has_had_work
 }

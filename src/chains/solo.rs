@@ -1,5 +1,5 @@
 //! Mining for a server that is asked for work, rather than one that pushes it: the loop of asking,
-//! waiting for news, and submitting. A [`Protocol`] supplies the calls.
+//! waiting for news, and submitting. Each family supplies its [`WorkCalls`].
 
 mod source;
 #[cfg(test)]
@@ -61,7 +61,7 @@ pub fn random_extranonce() -> Result<u64> {
     getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random numbers: {error}"))
 }
 
-pub trait Protocol {
+pub trait WorkCalls {
     type Job: Job;
 
     /// Whether news is a stream that is never out of date, and that follows each accepted block.
@@ -154,42 +154,42 @@ impl<J: Job> Solo<J> {
     }
 
     /// Mines until a call fails.
-    pub async fn run<P: Protocol<Job = J>>(
+    pub async fn run<C: WorkCalls<Job = J>>(
         &mut self,
-        protocol: &Rc<P>,
+        calls: &Rc<C>,
         feed: &mut Feed<J>,
     ) -> Result<Infallible> {
         tokio::select! {
-            failure = self.follow(protocol, feed) => failure,
-            never = protocol.alongside() => match never {},
+            failure = self.follow(calls, feed) => failure,
+            never = calls.alongside() => match never {},
         }
     }
 
-    async fn follow<P: Protocol<Job = J>>(
+    async fn follow<C: WorkCalls<Job = J>>(
         &mut self,
-        protocol: &Rc<P>,
+        calls: &Rc<C>,
         feed: &mut Feed<J>,
     ) -> Result<Infallible> {
         let (mut watch, mut arrived) = (Watch::new(), None);
         let (mut has_resent, mut has_posted) = (false, false);
         loop {
-            match self.deliver(&**protocol, feed).await? {
-                Some(Verdict::Accepted) if P::IS_PUSHED && has_posted => {
+            match self.deliver(&**calls, feed).await? {
+                Some(Verdict::Accepted) if C::IS_PUSHED && has_posted => {
                     arrived = timeout(LONGEST_PUSH, watch.next()).await.ok().flatten();
                 }
                 Some(_) => arrived = None,
                 None => {}
             }
-            let Some(mut work) = self.fresh_work(protocol, feed, arrived.take()).await? else {
+            let Some(mut work) = self.fresh_work(calls, feed, arrived.take()).await? else {
                 continue;
             };
             if !std::mem::replace(&mut has_resent, true)
-                && self.resend_saved(&**protocol, &work.parent, feed.reporter()).await?
+                && self.resend_saved(&**calls, &work.parent, feed.reporter()).await?
             {
-                self.solved = Some((work.parent, Instant::now() + P::LONGEST_LAG));
+                self.solved = Some((work.parent, Instant::now() + C::LONGEST_LAG));
                 continue;
             }
-            watch.offer(work.news.take(), work.parent, P::IS_PUSHED);
+            watch.offer(work.news.take(), work.parent, C::IS_PUSHED);
 
             let mut lifetime = work.lifetime;
             if !has_posted || self.live.front().is_none_or(|last| last.content != work.content) {
@@ -198,22 +198,22 @@ impl<J: Job> Solo<J> {
             } else if self.is_spent {
                 lifetime = lifetime.min(BREATHER);
             }
-            arrived = self.mine(&**protocol, feed, &mut watch, Instant::now() + lifetime).await?;
+            arrived = self.mine(&**calls, feed, &mut watch, Instant::now() + lifetime).await?;
         }
     }
 
     /// Sends the blocks that earlier runs left without a verdict. True if one was accepted.
-    async fn resend_saved<P: Protocol<Job = J>>(
+    async fn resend_saved<C: WorkCalls<Job = J>>(
         &self,
-        protocol: &P,
+        calls: &C,
         parent: &[u8; 32],
         reporter: &Reporter,
     ) -> Result<bool> {
         let mut has_won = false;
         let leftovers = self.outbox.store().leftovers();
-        for (saved, hex) in leftovers.filter(|(_, hex)| protocol.may_resend(hex, parent)) {
+        for (saved, hex) in leftovers.filter(|(_, hex)| calls.may_resend(hex, parent)) {
             let submission = Submission { hex: &hex, block: saved.name(), is_repeat: true };
-            let verdict = protocol.submit(submission).await?;
+            let verdict = calls.submit(submission).await?;
             reporter.note(match &verdict {
                 Verdict::Accepted => {
                     "the node accepted a block that an earlier run had saved".into()
@@ -224,7 +224,7 @@ impl<J: Job> Solo<J> {
             });
             has_won |= verdict == Verdict::Accepted;
             let is_old = saved.age().is_none_or(|age| age > LONGEST_WAIT_FOR_MAKER);
-            if verdict == Verdict::Accepted || P::SUBMITS_WHOLE_BLOCKS || is_old {
+            if verdict == Verdict::Accepted || C::SUBMITS_WHOLE_BLOCKS || is_old {
                 saved.close(&verdict, reporter);
             }
         }
@@ -233,9 +233,9 @@ impl<J: Job> Solo<J> {
 
     /// The work that has arrived, or else fetched work. None if a block was found meanwhile: the
     /// devices are still at the old work, and a block must not wait for a slow answer.
-    async fn fresh_work<P: Protocol<Job = J>>(
+    async fn fresh_work<C: WorkCalls<Job = J>>(
         &mut self,
-        protocol: &Rc<P>,
+        calls: &Rc<C>,
         feed: &mut Feed<J>,
         mut arrived: Option<Work<J>>,
     ) -> Result<Option<Work<J>>> {
@@ -244,7 +244,7 @@ impl<J: Job> Solo<J> {
             loop {
                 let work = match arrived.take() {
                     Some(work) => work,
-                    None => protocol.fetch().await?,
+                    None => calls.fetch().await?,
                 };
                 if solved
                     .is_none_or(|(parent, until)| work.parent != parent || Instant::now() >= until)
@@ -264,15 +264,15 @@ impl<J: Job> Solo<J> {
     }
 
     /// Ends when it is time for new work, with that work if it came along.
-    async fn mine<P: Protocol<Job = J>>(
+    async fn mine<C: WorkCalls<Job = J>>(
         &mut self,
-        protocol: &P,
+        calls: &C,
         feed: &mut Feed<J>,
         watch: &mut Watch<J>,
         renew_at: Instant,
     ) -> Result<Option<Work<J>>> {
         loop {
-            self.deliver(protocol, feed).await?;
+            self.deliver(calls, feed).await?;
             let finding = tokio::select! {
                 finding = feed.next() => finding,
                 work = watch.next() => return Ok(work),
@@ -329,16 +329,14 @@ impl<J: Job> Solo<J> {
     }
 
     /// Empties the outbox, then sits out the block interval. Returns the last verdict.
-    async fn deliver<P: Protocol<Job = J>>(
+    async fn deliver<C: WorkCalls<Job = J>>(
         &mut self,
-        protocol: &P,
+        calls: &C,
         feed: &Feed<J>,
     ) -> Result<Option<Verdict>> {
         let mut last = None;
-        while let Some(verdict) = self
-            .outbox
-            .send_next(feed, async |submission| protocol.submit(submission).await)
-            .await?
+        while let Some(verdict) =
+            self.outbox.send_next(feed, async |submission| calls.submit(submission).await).await?
         {
             match last.insert(verdict) {
                 _ if !self.live.is_empty() => {}
@@ -346,7 +344,7 @@ impl<J: Job> Solo<J> {
                 // Either way the node has a block on that parent.
                 verdict => {
                     self.solved =
-                        self.solved.map(|(parent, _)| (parent, Instant::now() + P::LONGEST_LAG));
+                        self.solved.map(|(parent, _)| (parent, Instant::now() + C::LONGEST_LAG));
                     if *verdict == Verdict::Accepted {
                         self.next_block_due = Instant::now() + self.block_interval;
                     }

@@ -23,7 +23,7 @@ impl Dump {
         if let Some(reporter) = &self.reporter {
             // Cut only afterwards, or half a password could be left.
             let text =
-                login.quote(&with_usual_escapes(text)).trim().chars().take(LONGEST).collect();
+                login.redact(&with_usual_escapes(text)).trim().chars().take(LONGEST).collect();
             reporter.announce(Event::Wire { server: self.server.clone(), direction, text });
         }
     }
@@ -45,7 +45,7 @@ mod tests {
     fn an_echoed_password_is_hidden_in_any_spelling() {
         let login = Login { user: None, password: Some("sé/\"cret".to_owned().into()) };
         assert_eq!(
-            login.quote(&with_usual_escapes(br#"["bad s\u00e9\/\"cret"]"#)),
+            login.redact(&with_usual_escapes(br#"["bad s\u00e9\/\"cret"]"#)),
             r#"["bad ***"]"#
         );
     }

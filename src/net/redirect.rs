@@ -29,7 +29,7 @@ impl Redirect {
             let is_name = matches!(host, Host::Domain(_));
             name == *domain || (is_name && name.ends_with(&format!(".{domain}")))
         };
-        let shown = current.login.quote(&name);
+        let shown = current.login.redact(&name);
         ensure!(
             host == configured.host || domains.iter().any(is_under),
             "refused a redirect to another host, {shown}; if you trust it, add --allow-redirect {shown}"

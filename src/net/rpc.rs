@@ -111,8 +111,8 @@ impl Rpc {
     }
 
     /// A server's text without the password.
-    pub fn quote(&self, text: &str) -> String {
-        self.login().unwrap_or_default().quote(text)
+    pub fn redact(&self, text: &str) -> String {
+        self.login().unwrap_or_default().redact(text)
     }
 
     fn login(&self) -> Result<Login> {
@@ -180,16 +180,16 @@ fn read_result<T: DeserializeOwned>(status: StatusCode, body: &[u8], login: &Log
     if let Some(error) = envelope.error.map(RawValue::get) {
         let refusal = serde_json::from_str(error)
             .unwrap_or_else(|_| Refusal { code: 0, message: error.into() });
-        return Err(Refusal { message: login.quote(&refusal.message), ..refusal }.into());
+        return Err(Refusal { message: login.redact(&refusal.message), ..refusal }.into());
     }
     if let Some(result) = envelope.result.filter(|_| status.is_success()) {
         let malformed = |error: serde_json::Error| {
-            anyhow!("the answer is malformed: {}", login.quote(&error.to_string()))
+            anyhow!("the answer is malformed: {}", login.redact(&error.to_string()))
         };
         return serde_json::from_str(result.get()).map_err(malformed);
     }
     let text: String =
-        login.quote(&String::from_utf8_lossy(body)).trim().chars().take(200).collect();
+        login.redact(&String::from_utf8_lossy(body)).trim().chars().take(200).collect();
     Err(match status {
         StatusCode::UNAUTHORIZED if login.user.is_none() => {
             anyhow!(WANTS_LOGIN)

@@ -37,7 +37,7 @@ pub struct Login {
 
 impl Login {
     /// A server's text without the password.
-    pub fn quote(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         self.password.as_ref().map_or_else(|| text.into(), |password| password.hidden_in(text))
     }
 }

@@ -75,7 +75,7 @@ impl Subscription {
             timeout(self.options.timeout, self.open()).await.context("no answer in time").flatten();
         let socket = opened.inspect_err(|error| {
             if state.retry_at.replace(Instant::now() + RETRY_DELAY).is_none() {
-                let cause = self.server.login.quote(&error.root_cause().to_string());
+                let cause = self.server.login.redact(&error.root_cause().to_string());
                 self.reporter.note(format!(
                     "polling {}, as its websocket did not open: {cause}",
                     self.server

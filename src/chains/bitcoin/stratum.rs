@@ -7,7 +7,7 @@ use super::headers::{Coinbase, Rolling};
 use super::job::Job;
 use super::{ProofOfWork, difficulty_one};
 use crate::engine::Verified;
-use crate::net::stratum::{Coin, Manners, Params, Terms};
+use crate::net::stratum::{JobFormat, Manners, Params, Terms};
 
 /// Pools allow about two hours. This is used only once the extranonce has run out.
 const MOST_SECONDS_AHEAD: u32 = 3600;
@@ -20,7 +20,7 @@ const LONGEST_BRANCH: usize = 32;
 #[derive(Clone)]
 pub struct Jobs<P>(pub P);
 
-impl<P: ProofOfWork> Coin for Jobs<P> {
+impl<P: ProofOfWork> JobFormat for Jobs<P> {
     type Job = Job;
 
     fn manners(&self) -> Manners {

@@ -18,7 +18,7 @@ use super::job::{Counter, Job};
 use super::network::{MAINNET, Network};
 use crate::chains::SourceOptions;
 use crate::chains::outbox::Submission;
-use crate::chains::solo::{self, Protocol, Work, random_extranonce};
+use crate::chains::solo::{self, Work, WorkCalls, random_extranonce};
 use crate::chains::target::Target;
 use crate::engine::{Event, Goal, Reporter, Verdict};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source, Subscription};
@@ -106,7 +106,7 @@ struct Getwork {
 }
 
 #[cfg(any(test, fuzzing))]
-pub fn scripted(node: &net::Scripted) -> impl Protocol<Job = Job> + use<> {
+pub fn scripted(node: &net::Scripted) -> impl WorkCalls<Job = Job> + use<> {
     let notifications = Subscription::new(&node.server, "", "", &node.options, &node.reporter);
     Getwork {
         decred: Decred(None),
@@ -189,7 +189,7 @@ pub fn solo_job(hash: Hash, header: Header, target: Target) -> Job {
     job
 }
 
-impl Protocol for Getwork {
+impl WorkCalls for Getwork {
     type Job = Job;
 
     const IS_PUSHED: bool = true;

@@ -10,7 +10,7 @@ use super::header::{EXTRA_DATA, Hash, Header, LENGTH, NONCE, TIME};
 use super::job::Job;
 use super::network::Network;
 use crate::engine::Verified;
-use crate::net::stratum::{Coin, Extranonce, Manners, Params, Terms};
+use crate::net::stratum::{Extranonce, JobFormat, Manners, Params, Terms};
 
 /// dcrpool allows five requests a second, and loses a share that comes sooner.
 const REQUEST_SPACING: Duration = Duration::from_millis(220);
@@ -27,7 +27,7 @@ pub struct Jobs {
     pub network: &'static Network,
 }
 
-impl Coin for Jobs {
+impl JobFormat for Jobs {
     type Job = Job;
 
     fn manners(&self) -> Manners {

@@ -16,7 +16,7 @@ use super::offers::{Offer, Offers};
 use super::{POLL_INTERVAL, wire};
 use crate::chains::SourceOptions;
 use crate::chains::outbox::Submission;
-use crate::chains::solo::{self, Protocol, Work};
+use crate::chains::solo::{self, Work, WorkCalls};
 use crate::engine::{Event, Goal, Reporter, Verdict};
 use crate::net::stratum::Params;
 use crate::net::{self, Refusal, Rpc, Server, Source, Stalled};
@@ -49,7 +49,7 @@ struct Getwork {
 }
 
 #[cfg(any(test, fuzzing))]
-pub fn scripted(node: &net::Scripted, offers: Offers) -> impl Protocol<Job = Job> + use<> {
+pub fn scripted(node: &net::Scripted, offers: Offers) -> impl WorkCalls<Job = Job> + use<> {
     let offers = Rc::new(offers.into());
     Getwork::new(&node.server, &node.options, offers, String::new(), &node.reporter).unwrap()
 }
@@ -99,7 +99,7 @@ impl Getwork {
     }
 }
 
-impl Protocol for Getwork {
+impl WorkCalls for Getwork {
     type Job = Job;
 
     /// After quick blocks, geth waits for the clock to catch up with their timestamps.

@@ -9,18 +9,18 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::{Outbox, Protocol, Solo};
+use super::{Outbox, Solo, WorkCalls};
 use crate::chains::block_store::BlockStore;
 use crate::engine::{Feed, Job, Reporter};
 use crate::net::Source;
 
 /// `connect` opens each session.
-pub fn source<P: Protocol + 'static>(
+pub fn source<C: WorkCalls + 'static>(
     name: String,
     block_folder: PathBuf,
     block_interval: Duration,
-    connect: impl AsyncFn(&Reporter) -> Result<P> + 'static,
-) -> Box<dyn Source<P::Job>> {
+    connect: impl AsyncFn(&Reporter) -> Result<C> + 'static,
+) -> Box<dyn Source<C::Job>> {
     let solo = Solo::new(Outbox::new(BlockStore::new(block_folder)), block_interval);
     Box::new(Node { name, connect, solo })
 }
@@ -31,11 +31,11 @@ struct Node<J: Job, F> {
     solo: Solo<J>,
 }
 
-impl<J, P, F> Source<J> for Node<J, F>
+impl<J, C, F> Source<J> for Node<J, F>
 where
     J: Job,
-    P: Protocol<Job = J> + 'static,
-    F: AsyncFn(&Reporter) -> Result<P>,
+    C: WorkCalls<Job = J> + 'static,
+    F: AsyncFn(&Reporter) -> Result<C>,
 {
     fn name(&self) -> String {
         self.name.clone()
@@ -43,8 +43,8 @@ where
 
     fn session<'a>(&'a mut self, feed: &'a mut Feed<J>) -> LocalBoxFuture<'a, Result<Infallible>> {
         async {
-            let protocol = Rc::new((self.connect)(feed.reporter()).await?);
-            self.solo.run(&protocol, feed).await
+            let calls = Rc::new((self.connect)(feed.reporter()).await?);
+            self.solo.run(&calls, feed).await
         }
         .boxed_local()
     }

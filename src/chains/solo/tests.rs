@@ -29,7 +29,7 @@ fn work(parent: u8, news: Option<News<Toy>>) -> Work<Toy> {
     }
 }
 
-impl Protocol for Repeater {
+impl WorkCalls for Repeater {
     type Job = Toy;
 
     async fn fetch(self: &Rc<Self>) -> Result<Work<Toy>> {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Action, Coin, Dialect, V1};
+use super::{Action, Dialect, JobFormat, V1};
 use crate::engine::{Index, Job};
 use crate::fuzz::{self, PASSWORD, expect};
 use crate::net::{Options, Server};
@@ -39,9 +39,9 @@ pub fn seed(opening: &[String], first_share: u32) -> Vec<u8> {
     fuzz::lines(opening.iter().chain(&rest))
 }
 
-pub fn play_v1<C: Coin<Job: Job<Proof = Index>> + Clone>(coin: C, input: &[u8]) -> bool {
+pub fn play_v1<F: JobFormat<Job: Job<Proof = Index>> + Clone>(format: F, input: &[u8]) -> bool {
     let (server, options) = (server("tcp", "user"), Options::for_tests());
-    play(input, |now| V1::start(coin.clone(), &server, &options, now))
+    play(input, |now| V1::start(format.clone(), &server, &options, now))
 }
 
 /// Each job gets two shares, and an error leads to a new connection. True if there was a job.

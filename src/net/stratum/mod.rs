@@ -2,10 +2,10 @@
 //! runs them all.
 
 mod bad_messages;
-mod coin;
 mod driver;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
+mod job_format;
 mod message;
 mod params;
 #[cfg(test)]
@@ -19,7 +19,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 pub use bad_messages::BadMessages;
-pub use coin::{Coin, Extranonce, Manners, Terms};
+pub use job_format::{Extranonce, JobFormat, Manners, Terms};
 pub use message::{Message, Reply};
 pub use params::Params;
 pub use requests::Requests;
@@ -68,15 +68,15 @@ pub enum Action<J: Job> {
     Redirect(Redirect),
 }
 
-/// A pool that speaks Stratum V1 about `coin`.
-pub fn source<C: Coin + Clone + 'static>(
-    coin: C,
+/// A pool that speaks Stratum V1 with jobs in this `format`.
+pub fn source<F: JobFormat + Clone + 'static>(
+    format: F,
     server: Server,
     options: &Options,
-) -> Result<Box<dyn Source<C::Job>>> {
+) -> Result<Box<dyn Source<F::Job>>> {
     ensure!(server.dialect.is_none(), "a numbered scheme names an Ethash dialect; use {server}");
     source_of(server, options, move |server, options| {
-        V1::start(coin.clone(), server, options, Instant::now())
+        V1::start(format.clone(), server, options, Instant::now())
     })
 }
 

@@ -6,22 +6,22 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Action, Coin, Dialect, V1};
+use super::{Action, Dialect, JobFormat, V1};
 use crate::engine::{Event, Verdict, Verified};
 use crate::net::{Options, Server};
 
-pub struct Client<C: Coin> {
-    pub session: V1<C>,
+pub struct Client<F: JobFormat> {
+    pub session: V1<F>,
     pub sent: Vec<Value>,
     pub verdicts: Vec<Verdict>,
     pub warnings: Vec<String>,
-    pub jobs: Vec<(String, Arc<C::Job>)>,
+    pub jobs: Vec<(String, Arc<F::Job>)>,
 }
 
-impl<C: Coin> Client<C> {
-    pub fn new(coin: C, user: &str) -> Self {
+impl<F: JobFormat> Client<F> {
+    pub fn new(format: F, user: &str) -> Self {
         let server = Server::parse(&format!("{user}:x@pool:1#xnsub")).unwrap();
-        let session = V1::start(coin, &server, &Options::for_tests(), Instant::now());
+        let session = V1::start(format, &server, &Options::for_tests(), Instant::now());
         Self {
             session,
             sent: Vec::new(),
@@ -67,12 +67,12 @@ impl<C: Coin> Client<C> {
         self.receive(&json!({ "method": "mining.notify", "params": notify }))
     }
 
-    pub fn job(&self, id: &Value) -> Arc<C::Job> {
+    pub fn job(&self, id: &Value) -> Arc<F::Job> {
         self.jobs.iter().rfind(|(name, _)| id == name).unwrap().1.clone()
     }
 
     /// Returns the parameters that we send for a winner.
-    pub fn submit(&mut self, winner: Verified<C::Job>) -> Value {
+    pub fn submit(&mut self, winner: Verified<F::Job>) -> Value {
         self.session.submit(winner, Instant::now());
         self.drain();
         self.sent.last().unwrap()["params"].clone()

@@ -37,9 +37,9 @@ impl Job for Toy {
     }
 }
 
-struct ToyCoin;
+struct ToyFormat;
 
-impl Coin for ToyCoin {
+impl JobFormat for ToyFormat {
     type Job = Toy;
 
     fn manners(&self) -> Manners {
@@ -58,7 +58,7 @@ impl Coin for ToyCoin {
 }
 
 struct Harness {
-    session: V1<ToyCoin>,
+    session: V1<ToyFormat>,
     now: Instant,
     sent: Vec<Value>,
     jobs: Vec<Arc<Toy>>,
@@ -70,7 +70,8 @@ struct Harness {
 impl Harness {
     fn connected(url: &str) -> Self {
         let now = Instant::now();
-        let session = V1::start(ToyCoin, &Server::parse(url).unwrap(), &Options::for_tests(), now);
+        let session =
+            V1::start(ToyFormat, &Server::parse(url).unwrap(), &Options::for_tests(), now);
         let (sent, jobs, verdicts, texts, redirects) = Default::default();
         let mut harness = Self { session, now, sent, jobs, verdicts, texts, redirects };
         harness.drain();

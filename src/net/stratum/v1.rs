@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::message::{Message, Reply};
 use super::requests::Requests;
-use super::{Action, BadMessages, Coin, Dialect, Extranonce, Manners, Params, Terms};
+use super::{Action, BadMessages, Dialect, Extranonce, JobFormat, Manners, Params, Terms};
 use crate::engine::{Event, Job, Verdict, Verified};
 use crate::net::{Login, Options, Secret, Server, Stalled};
 
@@ -41,31 +41,31 @@ struct LiveJob<J> {
     job: Arc<J>,
 }
 
-pub struct V1<C: Coin> {
-    coin: C,
+pub struct V1<F: JobFormat> {
+    format: F,
     manners: Manners,
     login: Login,
     options: Options,
     wants_extranonce_changes: bool,
-    requests: Requests<Purpose<C::Job>>,
-    actions: VecDeque<Action<C::Job>>,
+    requests: Requests<Purpose<F::Job>>,
+    actions: VecDeque<Action<F::Job>>,
     is_authorized: bool,
     has_verdict: bool,
     extranonce: Option<Extranonce>,
     difficulty: f64,
     version_mask: u32,
     notice: Option<Notice>,
-    live: VecDeque<LiveJob<C::Job>>,
+    live: VecDeque<LiveJob<F::Job>>,
     last_request: Instant,
     work_due: Instant,
     bad_messages: BadMessages,
 }
 
-impl<C: Coin> V1<C> {
-    pub fn start(coin: C, server: &Server, options: &Options, now: Instant) -> Self {
+impl<F: JobFormat> V1<F> {
+    pub fn start(format: F, server: &Server, options: &Options, now: Instant) -> Self {
         let mut session = Self {
-            manners: coin.manners(),
-            coin,
+            manners: format.manners(),
+            format,
             login: server.login.clone(),
             options: options.clone(),
             wants_extranonce_changes: options.extranonce_subscribe || server.extranonce_subscribe,
@@ -105,7 +105,7 @@ impl<C: Coin> V1<C> {
         &mut self,
         method: &'static str,
         params: Value,
-        purpose: Purpose<C::Job>,
+        purpose: Purpose<F::Job>,
         now: Instant,
     ) {
         let may_go_unanswered =
@@ -130,7 +130,7 @@ impl<C: Coin> V1<C> {
     }
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
-        reply.refusal = reply.refusal.map(|text| self.login.quote(&text));
+        reply.refusal = reply.refusal.map(|text| self.login.redact(&text));
         let purpose = reply.id.and_then(|id| self.requests.answer(id));
         if purpose.is_some() {
             self.bad_messages = BadMessages::default();
@@ -214,7 +214,7 @@ impl<C: Coin> V1<C> {
             "mining.set_version_mask" => self.set_version_mask(list, now)?,
             "client.reconnect" => self.actions.push_back(Action::Redirect(list.redirect()?)),
             "client.show_message" => {
-                let text = self.login.quote(list.text(0, "text")?);
+                let text = self.login.redact(list.text(0, "text")?);
                 self.actions.push_back(Action::Announce(Event::Message { text }));
             }
             "client.get_version" => answer(&self.options.user_agent),
@@ -246,7 +246,7 @@ impl<C: Coin> V1<C> {
             difficulty: notice.difficulty,
             version_mask: self.version_mask,
         };
-        let job = Arc::new(self.coin.job(params, &terms)?);
+        let job = Arc::new(self.format.job(params, &terms)?);
 
         let mut hasher = DefaultHasher::new();
         (&params.0[..params.len().min(8)], &terms.extranonce).hash(&mut hasher);
@@ -259,7 +259,8 @@ impl<C: Coin> V1<C> {
         self.live.truncate(MOST_LIVE_JOBS - 1);
         self.live.push_front(LiveJob { id, fingerprint, job: job.clone() });
 
-        let event = Event::Job { id: self.login.quote(&name), difficulty: terms.difficulty, clean };
+        let event =
+            Event::Job { id: self.login.redact(&name), difficulty: terms.difficulty, clean };
         self.actions.extend([Action::Post(job), Action::Announce(event)]);
         Ok(())
     }
@@ -270,8 +271,8 @@ impl<C: Coin> V1<C> {
     }
 }
 
-impl<C: Coin> Dialect for V1<C> {
-    type Job = C::Job;
+impl<F: JobFormat> Dialect for V1<F> {
+    type Job = F::Job;
 
     fn receive(&mut self, line: &str, now: Instant) -> Result<()> {
         match Message::parse(line) {
@@ -294,12 +295,12 @@ impl<C: Coin> Dialect for V1<C> {
             .then(|| self.last_request + self.manners.request_spacing)
     }
 
-    fn submit(&mut self, winner: Verified<C::Job>, now: Instant) {
+    fn submit(&mut self, winner: Verified<F::Job>, now: Instant) {
         let Some(live) = self.live.iter().find(|live| Arc::ptr_eq(&live.job, winner.job())) else {
             let verdict = Verdict::Stale("its job ended before it could be sent".into());
             return self.actions.push_back(Action::Settle(winner, verdict));
         };
-        let fields = self.coin.share(&winner).into_iter().map(Value::from);
+        let fields = self.format.share(&winner).into_iter().map(Value::from);
         let params = [json!(self.login.user), live.id.clone()].into_iter().chain(fields).collect();
         self.request("mining.submit", params, Purpose::Submit(winner), now);
     }
@@ -328,11 +329,11 @@ impl<C: Coin> Dialect for V1<C> {
         Ok(())
     }
 
-    fn poll(&mut self) -> Option<Action<C::Job>> {
+    fn poll(&mut self) -> Option<Action<F::Job>> {
         self.actions.pop_front()
     }
 
-    fn close(self) -> Vec<Verified<C::Job>> {
+    fn close(self) -> Vec<Verified<F::Job>> {
         let submitted =
             |purpose| if let Purpose::Submit(winner) = purpose { Some(winner) } else { None };
         self.requests.abandon().filter_map(submitted).collect()

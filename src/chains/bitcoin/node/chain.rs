@@ -8,13 +8,13 @@ use super::getwork::Getwork;
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::network::Coin;
 use crate::chains::bitcoin::{Bitcoin, Coinbase, Header, Headers, ProofOfWork, difficulty_one};
-use crate::chains::solo::Protocol;
+use crate::chains::solo::WorkCalls;
 use crate::engine;
 use crate::net::Rpc;
 
 pub trait Chain: Clone + 'static {
     type Job: engine::Job;
-    type Getwork: Protocol<Job = Self::Job>;
+    type Getwork: WorkCalls<Job = Self::Job>;
 
     const NAME: &str;
     const COIN: Coin;

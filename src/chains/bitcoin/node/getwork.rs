@@ -17,7 +17,7 @@ use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
 use crate::chains::outbox::Submission;
-use crate::chains::solo::{Protocol, Work};
+use crate::chains::solo::{Work, WorkCalls};
 use crate::chains::target::Target;
 use crate::engine::{Goal, Verdict};
 use crate::net::{Refusal, Reply, Rpc};
@@ -121,7 +121,7 @@ impl<P: ProofOfWork> Getwork<P> {
     }
 }
 
-impl<P: ProofOfWork> Protocol for Getwork<P> {
+impl<P: ProofOfWork> WorkCalls for Getwork<P> {
     type Job = Job;
 
     async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
@@ -133,7 +133,7 @@ impl<P: ProofOfWork> Protocol for Getwork<P> {
             Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
             Ok(Reply { headers, .. }) => self
                 .rpc
-                .quote(header_text(&headers, "x-reject-reason").unwrap_or("no reason given")),
+                .redact(header_text(&headers, "x-reject-reason").unwrap_or("no reason given")),
             Err(error) => match Refusal::of(&error) {
                 Some(refusal) if !NOT_READY_CODES.contains(&refusal.code) => {
                     refusal.message.clone()

@@ -162,7 +162,7 @@ async fn chain_name(rpc: &Rpc) -> Result<Option<String>> {
     }
     match rpc.call::<Option<Info>>("getblockchaininfo", json!([])).await {
         Err(error) if Refusal::is_unknown_method(&error) => Ok(None),
-        reply => Ok(reply?.result.and_then(|info| info.chain).map(|name| rpc.quote(&name))),
+        reply => Ok(reply?.result.and_then(|info| info.chain).map(|name| rpc.redact(&name))),
     }
 }
 

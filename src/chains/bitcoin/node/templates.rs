@@ -15,7 +15,7 @@ use super::Chain;
 use super::block::{self, Payout};
 use super::template::Template;
 use crate::chains::outbox::Submission;
-use crate::chains::solo::{Protocol, Work, random_extranonce};
+use crate::chains::solo::{Work, WorkCalls, random_extranonce};
 use crate::engine::{Goal, Index, Job, Verdict};
 use crate::net::{Misconfigured, Refusal, Rpc};
 
@@ -49,9 +49,9 @@ impl<C: Chain> Templates<C> {
     }
 
     fn work(self: &Rc<Self>, template: Rc<Template>) -> Result<Work<C::Job>> {
-        let quoted =
-            |fault: anyhow::Error| Misconfigured(anyhow!(self.rpc.quote(&fault.to_string())));
-        template.check_rules().map_err(quoted)?;
+        let redacted =
+            |fault: anyhow::Error| Misconfigured(anyhow!(self.rpc.redact(&fault.to_string())));
+        template.check_rules().map_err(redacted)?;
         let header = template.header();
         let extranonce = random_extranonce()?;
         let paying = |reward| {
@@ -101,7 +101,7 @@ impl<C: Chain> Templates<C> {
         let reply = self.rpc.call::<Option<String>>("getblocktemplate", params).await;
         match reply.context("the node could not check our block")?.result {
             Some(reason) if !is_too_late(&reason) => {
-                bail!("the node would refuse our blocks: {}", self.rpc.quote(&reason))
+                bail!("the node would refuse our blocks: {}", self.rpc.redact(&reason))
             }
             _ => Ok(()),
         }
@@ -118,7 +118,7 @@ fn encode<C: Chain>(template: &Template, job: &C::Job, index: Index, witness: &[
     hex::encode(block::assemble(template, &header, &headers.coinbase_at(index)))
 }
 
-impl<C: Chain> Protocol for Templates<C> {
+impl<C: Chain> WorkCalls for Templates<C> {
     type Job = C::Job;
 
     const SUBMITS_WHOLE_BLOCKS: bool = true;
@@ -139,7 +139,7 @@ impl<C: Chain> Protocol for Templates<C> {
             // Any other answer is a verdict too, or the block would be sent for ever.
             Ok(reply) => Some(reply.result.get().trim_matches('"'))
                 .filter(|answer| !["null", "true"].contains(answer))
-                .map(|reason| self.rpc.quote(reason)),
+                .map(|reason| self.rpc.redact(reason)),
             Err(error) => match Refusal::of(&error) {
                 Some(refusal) if JUDGING_CODES.contains(&refusal.code) => {
                     Some(refusal.message.clone())

@@ -136,7 +136,7 @@ impl Session {
     }
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
-        reply.refusal = reply.refusal.map(|text| self.login.quote(&text));
+        reply.refusal = reply.refusal.map(|text| self.login.redact(&text));
         // eth-proxy pushes a job as if it were an answer, under any id.
         if self.kind == Kind::Proxy && reply.result.is_array() {
             if let Some(left) = self.unanswered_polls.checked_sub(1) {
@@ -262,7 +262,7 @@ impl Session {
                 ));
             }
             "client.show_message" => {
-                self.announce(Event::Message { text: self.login.quote(list.text(0, "text")?) })
+                self.announce(Event::Message { text: self.login.redact(list.text(0, "text")?) })
             }
             "client.get_version" => {
                 let answer = json!({ "id": id, "result": self.options.user_agent, "error": null });
@@ -303,7 +303,7 @@ impl Session {
             self.live.front().is_some_and(|(_, last)| last.light.epoch != job.light.epoch);
         self.live.truncate(if is_new_epoch { 1 } else { MOST_LIVE_JOBS - 1 });
         self.actions.push_back(Action::Post(job.clone()));
-        let (id, difficulty) = (self.login.quote(&notice.name), scale().difficulty_of(job.target));
+        let (id, difficulty) = (self.login.redact(&notice.name), scale().difficulty_of(job.target));
         self.announce(Event::Job { id, difficulty, clean: notice.clean });
         self.live.push_front((notice, job));
         Ok(())

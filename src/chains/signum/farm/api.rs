@@ -73,7 +73,7 @@ impl Api {
             self.call(Method::GET, &[("requestType", "getMiningInfo".into())], None, None).await?;
         ensure!(!answer.is_null(), "the pool has not heard from its node yet");
         if let Some(reason) = reason(&answer).filter(|_| answer["height"].is_null()) {
-            bail!("the server says: {}", self.quote(reason));
+            bail!("the server says: {}", self.redact(reason));
         }
         let field = |name: &str| {
             number(&answer[name]).with_context(|| format!("its {name} is missing or not a number"))
@@ -110,7 +110,7 @@ impl Api {
             )),
             (None | Some("" | "limit exceeded"), _) => bail!("the server gave no verdict"),
             (Some("success"), None) => Verdict::Rejected("the server gave no deadline".into()),
-            (Some(reason), _) => Verdict::Rejected(self.quote(reason)),
+            (Some(reason), _) => Verdict::Rejected(self.redact(reason)),
         })
     }
 
@@ -140,7 +140,7 @@ impl Api {
         let (response, body) = http::exchange(request, self.timeout, LARGEST_ANSWER_MIB).await?;
         let answer = serde_json::from_slice::<Value>(&body);
         // Written afresh, since JSON can spell a passphrase in several ways.
-        let text = self.quote(
+        let text = self.redact(
             &answer
                 .as_ref()
                 .map_or_else(|_| String::from_utf8_lossy(&body).into(), Value::to_string),
@@ -156,8 +156,8 @@ impl Api {
     }
 
     /// A server's text without any secret, also where it repeats the URL.
-    fn quote(&self, text: &str) -> String {
-        self.passphrases.values().fold(self.login.quote(text), |text, secret| {
+    fn redact(&self, text: &str) -> String {
+        self.passphrases.values().fold(self.login.redact(text), |text, secret| {
             let encoded: String =
                 url::form_urlencoded::byte_serialize(secret.reveal().as_bytes()).collect();
             let spellings = [secret.reveal().into(), encoded.replace('+', "%20"), encoded];

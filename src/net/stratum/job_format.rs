@@ -10,7 +10,7 @@ use crate::engine::{Job, Verified};
 const LARGEST_EXTRANONCE: usize = 32;
 
 /// What differs between the coins that use this dialect.
-pub trait Coin {
+pub trait JobFormat {
     type Job: Job;
 
     fn manners(&self) -> Manners;
