@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::outbox::Submission;
-use super::solo::WorkCalls;
 use super::{Algorithm, Given, Nonces, bitcoin, decred, ethash, primecoin, signum};
 use crate::engine::{Event, Verified};
 use crate::fuzz::{PASSWORD, Target, expect};
 use crate::net::Scripted;
+use crate::net::solo::{Submission, WorkCalls};
 
 /// Some shares for a job, which need not meet its target.
 pub type Winners<J> = fn(&Arc<J>) -> Vec<Verified<J>>;

@@ -2,7 +2,6 @@
 
 mod algorithm;
 pub mod bitcoin;
-mod block_store;
 #[cfg(test)]
 mod conformance;
 pub mod decred;
@@ -13,7 +12,6 @@ mod given;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod instruction_counts;
 mod options;
-mod outbox;
 #[cfg(test)]
 mod portability;
 pub mod practice;
@@ -21,7 +19,6 @@ pub mod primecoin;
 mod report;
 mod scan;
 pub mod signum;
-mod solo;
 pub mod target;
 
 use clap::ValueEnum;

@@ -15,6 +15,7 @@ mod rpc;
 mod scripted;
 mod secret;
 mod server;
+pub mod solo;
 pub mod stratum;
 mod subscription;
 mod tls;

@@ -17,10 +17,9 @@ use super::header::{EXTRA_DATA, Hash, Header, PARENT, TIME};
 use super::job::{Counter, Job};
 use super::network::{MAINNET, Network};
 use crate::chains::SourceOptions;
-use crate::chains::outbox::Submission;
-use crate::chains::solo::{self, Work, WorkCalls, random_extranonce};
 use crate::chains::target::Target;
 use crate::engine::{Event, Goal, Reporter, Verdict};
+use crate::net::solo::{self, Submission, Work, WorkCalls, random_extranonce};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source, Subscription};
 
 /// The websocket reports every change, and asking is costly: after a new block, dcrd can hold a

@@ -15,9 +15,8 @@ use super::job::{Job, scale};
 use super::offers::{Offer, Offers};
 use super::{POLL_INTERVAL, wire};
 use crate::chains::SourceOptions;
-use crate::chains::outbox::Submission;
-use crate::chains::solo::{self, Work, WorkCalls};
 use crate::engine::{Event, Goal, Reporter, Verdict};
+use crate::net::solo::{self, Submission, Work, WorkCalls};
 use crate::net::stratum::Params;
 use crate::net::{self, Refusal, Rpc, Server, Source, Stalled};
 

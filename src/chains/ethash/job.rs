@@ -82,7 +82,7 @@ impl Job {
     /// Every nonce under `extranonce`, from a random one on, so that rigs do not repeat each other.
     pub fn spread(self, extranonce: Extranonce) -> Result<Self> {
         let count = extranonce.nonces_left();
-        let first = Index::from(crate::chains::solo::random_extranonce()?) % count;
+        let first = Index::from(crate::net::solo::random_extranonce()?) % count;
         Ok(Self { extranonce, indexes: first..first + count, ..self })
     }
 

@@ -8,9 +8,9 @@ use super::getwork::Getwork;
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::network::Coin;
 use crate::chains::bitcoin::{Bitcoin, Coinbase, Header, Headers, ProofOfWork, difficulty_one};
-use crate::chains::solo::WorkCalls;
 use crate::engine;
 use crate::net::Rpc;
+use crate::net::solo::WorkCalls;
 
 pub trait Chain: Clone + 'static {
     type Job: engine::Job;

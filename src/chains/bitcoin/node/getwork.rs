@@ -16,10 +16,9 @@ use serde_json::value::RawValue;
 use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
-use crate::chains::outbox::Submission;
-use crate::chains::solo::{Work, WorkCalls};
 use crate::chains::target::Target;
 use crate::engine::{Goal, Verdict};
+use crate::net::solo::{Submission, Work, WorkCalls};
 use crate::net::{Refusal, Reply, Rpc};
 
 const LIFETIME: Duration = Duration::from_secs(60);

@@ -25,10 +25,8 @@ pub use self::templates::Templates;
 use super::address::Address;
 use super::network::Network;
 use crate::chains::SourceOptions;
-use crate::chains::block_store::BlockStore;
-use crate::chains::outbox::Outbox;
-use crate::chains::solo::Solo;
 use crate::engine::{Event, Feed};
+use crate::net::solo::{BlockStore, Outbox, Solo};
 use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source};
 
 /// What all of a run's nodes have in common.

@@ -14,9 +14,8 @@ use serde_json::{Value, json};
 use super::Chain;
 use super::block::{self, Payout};
 use super::template::Template;
-use crate::chains::outbox::Submission;
-use crate::chains::solo::{Work, WorkCalls, random_extranonce};
 use crate::engine::{Goal, Index, Job, Verdict};
+use crate::net::solo::{Submission, Work, WorkCalls, random_extranonce};
 use crate::net::{Misconfigured, Refusal, Rpc};
 
 /// For fresh time and transactions. A long poll reports a new tip at once.

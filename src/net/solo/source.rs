@@ -9,8 +9,7 @@ use anyhow::Result;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 
-use super::{Outbox, Solo, WorkCalls};
-use crate::chains::block_store::BlockStore;
+use super::{BlockStore, Outbox, Solo, WorkCalls};
 use crate::engine::{Feed, Job, Reporter};
 use crate::net::Source;
 

@@ -1,6 +1,8 @@
 //! Mining for a server that is asked for work, rather than one that pushes it: the loop of asking,
 //! waiting for news, and submitting. Each family supplies its [`WorkCalls`].
 
+mod block_store;
+mod outbox;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -17,8 +19,9 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+pub use self::block_store::BlockStore;
+pub use self::outbox::{Outbox, Submission};
 pub use self::source::source;
-use super::outbox::{Outbox, Submission};
 use crate::engine::{Event, Feed, Finding, Goal, Job, Reporter, Verdict, Verified};
 
 /// Winners are only ever a launch or two behind.

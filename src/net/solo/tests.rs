@@ -5,7 +5,6 @@ use std::cell::Cell;
 use anyhow::{bail, ensure};
 
 use super::*;
-use crate::chains::block_store::BlockStore;
 use crate::engine::Quota;
 use crate::net::toy::{HOUR, Toy, with_rig};
 
