@@ -12,6 +12,7 @@ use crate::chains::bitcoin::merkle::sha256d;
 use crate::chains::bitcoin::network::{Coin, Network, test_network};
 use crate::chains::bitcoin::node::{Chain, Templates};
 use crate::chains::bitcoin::{Coinbase, Header, Headers};
+use crate::engine::{Index, Verified};
 use crate::net::Rpc;
 
 const CENT: u64 = 1_000_000;
@@ -109,6 +110,10 @@ impl Chain for Primecoin {
 
     fn headers(job: &Job) -> &Headers {
         &job.headers
+    }
+
+    fn header_index(winner: &Verified<Job>) -> Index {
+        winner.proof().header
     }
 
     fn header_tail(multiplier: &[u8]) -> Vec<u8> {

@@ -25,8 +25,8 @@ pub const TARGETS: &[Target] = &[
 /// Only every second header may have a chain, so these are the nearest to each end that may.
 fn winners(job: &Arc<Job>) -> Vec<Verified<Job>> {
     let [first, last] = expect::ends(&**job);
-    let claim = |index| {
-        let claim = Claim { index, header: index, multiplier: 420, kind: Kind::First, primes: 0 };
+    let claim = |header| {
+        let claim = Claim { index: last, header, multiplier: 420, kind: Kind::First, primes: 0 };
         expect::claim(job, claim).ok()
     };
     vec![(first..last).find_map(claim).unwrap(), (first..=last).rev().find_map(claim).unwrap()]

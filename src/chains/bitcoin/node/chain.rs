@@ -8,12 +8,13 @@ use super::getwork::Getwork;
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::network::Coin;
 use crate::chains::bitcoin::{Bitcoin, Coinbase, Header, Headers, ProofOfWork, difficulty_one};
-use crate::engine;
+use crate::engine::{self, Index, Verified};
 use crate::net::Rpc;
 use crate::net::solo::WorkCalls;
 
 pub trait Chain: Clone + 'static {
     type Job: engine::Job;
+    /// A chain with no such call names its templates here, and [`Self::getwork`] gives none.
     type Getwork: WorkCalls<Job = Self::Job>;
 
     const NAME: &str;
@@ -23,6 +24,9 @@ pub trait Chain: Clone + 'static {
     fn job(header: Header, coinbase: Coinbase) -> Result<(Self::Job, f64)>;
 
     fn headers(job: &Self::Job) -> &Headers;
+
+    /// Which of those headers a winner belongs to.
+    fn header_index(winner: &Verified<Self::Job>) -> Index;
 
     /// What follows a header's 80 bytes, given a winner's witness or none.
     fn header_tail(_witness: &[u8]) -> Vec<u8> {
@@ -54,6 +58,10 @@ impl<P: ProofOfWork> Chain for Bitcoin<P> {
 
     fn headers(job: &Job) -> &Headers {
         &job.headers
+    }
+
+    fn header_index(winner: &Verified<Job>) -> Index {
+        *winner.proof()
     }
 
     fn getwork(rpc: Rc<Rpc>) -> Option<Getwork<P>> {

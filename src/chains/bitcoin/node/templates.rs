@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use super::Chain;
 use super::block::{self, Payout};
 use super::template::Template;
-use crate::engine::{Goal, Index, Job, Verdict};
+use crate::engine::{Goal, Index, Verdict};
 use crate::net::solo::{Submission, Work, WorkCalls, random_extranonce};
 use crate::net::{Misconfigured, Refusal, Rpc};
 
@@ -83,7 +83,7 @@ impl<C: Chain> Templates<C> {
                 encode::<C>(
                     &template,
                     winner.job(),
-                    C::Job::index_of(winner.proof()),
+                    C::header_index(winner),
                     &winner.score().witness,
                 )
             }),
