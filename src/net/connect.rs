@@ -1,15 +1,16 @@
 //! Opens a byte stream to a server: directly or through SOCKS5, with or without TLS.
 
+use std::io::ErrorKind;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::{Options, Proxy, Server};
+use super::{Options, Proxy, Server, tls};
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Unpin> Duplex for S {}
@@ -38,7 +39,13 @@ pub async fn connect(server: &Server, options: &Options) -> Result<Stream> {
         }
         let name = ServerName::try_from(server.bare_host())?;
         let connector = TlsConnector::from(Arc::new(options.trust.client_config()?));
-        Ok(Box::new(connector.connect(name, socket).await.context("TLS failed")?))
+        match connector.connect(name, socket).await {
+            Ok(stream) => Ok(Box::new(stream)),
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                bail!("TLS failed: the server hung up; if it has no TLS, write stratum+tcp://")
+            }
+            Err(error) => bail!("TLS failed: {}", tls::plain_words(&error)),
+        }
     };
     tokio::time::timeout(options.timeout, connecting).await.context("could not connect in time")?
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, Response};
 
-use super::Options;
+use super::{Options, tls};
 
 /// `headers` go with every request.
 pub fn client(headers: HeaderMap, options: &Options) -> Result<Client> {
@@ -59,5 +59,6 @@ async fn send(request: RequestBuilder) -> Result<Response> {
 
 fn plain_cause(error: reqwest::Error) -> anyhow::Error {
     let step = if error.is_connect() { "could not connect" } else { "the connection broke" };
-    anyhow!("{step}: {}", anyhow::Error::from(error.without_url()).root_cause())
+    let error = anyhow::Error::from(error.without_url());
+    anyhow!("{step}: {}", tls::plain_words(error.root_cause()))
 }

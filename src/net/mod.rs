@@ -10,6 +10,7 @@ pub mod http;
 mod lines;
 mod proxy;
 mod redirect;
+mod rejections;
 mod rpc;
 #[cfg(any(test, fuzzing))]
 mod scripted;
@@ -28,6 +29,7 @@ pub use dump::Dump;
 pub use failover::{Misconfigured, Source, Stalled, serve};
 pub use proxy::Proxy;
 pub use redirect::Redirect;
+pub use rejections::Rejections;
 pub use rpc::{Refusal, Reply, Rpc};
 #[cfg(any(test, fuzzing))]
 pub use scripted::Scripted;

@@ -49,17 +49,14 @@ impl Server {
             Some((scheme, rest)) if !scheme.contains([':', '@']) => (scheme, rest),
             _ => ("stratum+tcp", text),
         };
-        let (plain_scheme, dialect) = split_dialect(scheme.to_ascii_lowercase());
-        let (protocol, tls) = match plain_scheme.as_str() {
-            "stratum+tcp" | "stratum" | "tcp" => (Protocol::Stratum, false),
-            "stratum+ssl" | "stratum+tls" | "stratum+tls12" | "stratum+tcps" | "stratums"
-            | "stratumss" | "ssl" | "tls" => (Protocol::Stratum, true),
-            "http" | "ws" | "getwork" => (Protocol::Http, false),
-            "https" | "wss" => (Protocol::Http, true),
-            _ => bail!(
-                "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https"
-            ),
-        };
+        if let Some((scheme, _)) = rest.split_once(":/").filter(|_| rest == text)
+            && read_scheme(scheme).is_some()
+        {
+            bail!("the scheme must be followed by ://");
+        }
+        let (protocol, tls, dialect) = read_scheme(scheme).with_context(|| {
+            format!("the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https")
+        })?;
         // Split by hand, because people leave `/`, `#` and `@` unescaped in logins.
         let (login, place) = match split_login(rest, protocol) {
             Some((credentials, _)) if protocol == Protocol::Http && credentials.contains('/') => {
@@ -115,6 +112,20 @@ impl Server {
         host == "localhost"
             || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
     }
+}
+
+/// The protocol, whether it goes over TLS, and the dialect.
+fn read_scheme(scheme: &str) -> Option<(Protocol, bool, Option<u8>)> {
+    let (plain_scheme, dialect) = split_dialect(scheme.to_ascii_lowercase());
+    let (protocol, tls) = match plain_scheme.as_str() {
+        "stratum+tcp" | "stratum" | "tcp" => (Protocol::Stratum, false),
+        "stratum+ssl" | "stratum+tls" | "stratum+tls12" | "stratum+tcps" | "stratums"
+        | "stratumss" | "ssl" | "tls" => (Protocol::Stratum, true),
+        "http" | "ws" | "getwork" => (Protocol::Http, false),
+        "https" | "wss" => (Protocol::Http, true),
+        _ => return None,
+    };
+    Some((protocol, tls, dialect))
 }
 
 fn split_dialect(scheme: String) -> (String, Option<u8>) {
@@ -218,6 +229,8 @@ mod tests {
         for (text, cause) in [
             ("ftp://u:hunter2@h:1", "scheme"),
             ("stratum+tcp://u:hunter2@h", "port is missing"),
+            ("stratum+tcp:/u:hunter2@h:1", "://"),
+            ("HTTP:/h:1", "://"),
             ("stratum+tcp://u:hunter2", "port"),
             ("u:hunter2@h:65536", "port"),
             ("u:hunter2@h:0", "port"),

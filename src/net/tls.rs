@@ -60,6 +60,20 @@ impl Trust {
     }
 }
 
+/// Why a connection failed, without the wrappers that rustls and its callers add.
+pub fn plain_words(error: &(dyn std::error::Error + 'static)) -> String {
+    if let Some(inner) = error.downcast_ref().and_then(std::io::Error::get_ref) {
+        return plain_words(inner);
+    }
+    match error.downcast_ref() {
+        Some(Error::General(words)) => words.clone(),
+        Some(Error::InvalidMessage(_)) => {
+            "the server does not answer in TLS; try stratum+tcp:// or http://".into()
+        }
+        _ => error.to_string(),
+    }
+}
+
 #[derive(Debug)]
 struct Verifier {
     trust: Trust,

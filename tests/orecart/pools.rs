@@ -25,6 +25,19 @@ fn shares_stops_at_exactly_that_many_even_when_every_hash_wins() {
 }
 
 #[test]
+fn flags_that_do_not_suit_the_pool_are_pointed_out() {
+    let pool = Pool::new();
+    let miner = mine(&pool, &format!("--coinbase-addr {}", crate::support::node::ADDRESS));
+    let mut client = pool.accept().start();
+    for _ in 0..3 {
+        let share = client.share().unwrap();
+        client.reply(&share.request, json!(false));
+    }
+    miner.wait_for("--coinbase-addr is for nodes");
+    miner.wait_for("every share has been rejected; check that -a");
+}
+
+#[test]
 fn extranonce_sizes_that_proxies_use_work_with_and_without_version_rolling() {
     for (size, rolls_version) in [(0, false), (2, true), (12, false)] {
         let pool = Pool::new();

@@ -1,7 +1,7 @@
 //! TLS, proxies and IPv6.
 
 use std::io::{Read, Write, copy};
-use std::net::TcpStream;
+use std::net::{Shutdown, TcpStream};
 use std::sync::Arc;
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
@@ -74,6 +74,7 @@ fn an_untrusted_certificate_is_refused_before_the_login_with_its_fingerprint() {
         let miner = Miner::spawn(&mut mine(&format!("{url}:{}", pool.port()), &options));
         assert!(identity.accept(pool.accept_socket()).read(&mut [0]).is_err(), "{url} {options}");
         miner.wait_for(&format!("--tls-fingerprint {}", identity.fingerprint));
+        assert_eq!(miner.times_said("unexpected error"), 0);
     }
 }
 
@@ -101,6 +102,26 @@ fn a_certificate_is_trusted_by_pin_by_file_or_by_the_system() {
             1
         );
         miner.finish().exits(0);
+    }
+}
+
+#[test]
+fn a_url_with_the_wrong_scheme_gets_the_right_one_suggested() {
+    const TLS_ALERT: &[u8] = &[21, 3, 3, 0, 2, 2, 50];
+    for (scheme, answer, advice) in [
+        ("stratum+tcp", TLS_ALERT, "write stratum+ssl://"),
+        ("stratum+tcp", b"HTTP/1.1 400 Bad Request\r\n\r\n", "write http://"),
+        ("stratum+ssl", b"", "write stratum+tcp://"),
+        ("stratum+ssl", b"{\"error\":\"not JSON\"}\n", "try stratum+tcp://"),
+        ("https", b"HTTP/1.1 400 Bad Request\r\n\r\n", "or http://"),
+    ] {
+        let pool = Pool::new();
+        let miner = Miner::spawn(&mut mine(&format!("{scheme}://{}", pool.address()), ""));
+        let mut socket = pool.accept_socket();
+        assert_ne!(socket.read(&mut [0; 1 << 16]).unwrap(), 0);
+        socket.write_all(answer).unwrap();
+        socket.shutdown(Shutdown::Write).unwrap();
+        miner.wait_for(advice);
     }
 }
 

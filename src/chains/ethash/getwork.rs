@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::convert::Infallible;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -18,7 +19,7 @@ use crate::chains::SourceOptions;
 use crate::engine::{Event, Goal, Reporter, Verdict};
 use crate::net::solo::{self, Submission, Work, WorkCalls};
 use crate::net::stratum::Params;
-use crate::net::{self, Refusal, Rpc, Server, Source, Stalled};
+use crate::net::{self, Refusal, Rejections, Rpc, Server, Source, Stalled};
 
 /// geth forgets a rate after 10 s.
 const REPORT_PERIOD: Duration = Duration::from_secs(5);
@@ -27,11 +28,24 @@ const LONGEST_WORK: usize = 1 << 20;
 
 pub fn source(server: Server, offers: Offers, options: &SourceOptions) -> Box<dyn Source<Job>> {
     let (name, net) = (server.to_string(), options.net.clone());
-    let (offers, rig_id) = (Rc::new(RefCell::new(offers)), wire::random_rig_id());
-    let connect = async move |reporter: &Reporter| {
-        Getwork::new(&server, &net, offers.clone(), rig_id.clone(), reporter)
-    };
+    let memory = Memory::new(offers);
+    let connect =
+        async move |reporter: &Reporter| Getwork::new(&server, &net, memory.clone(), reporter);
     solo::source(name, options.block_folder.join("ethash"), options.block_interval, connect)
+}
+
+/// What outlasts a session.
+struct Memory {
+    offers: RefCell<Offers>,
+    rejections: RefCell<Rejections>,
+    rig_id: String,
+}
+
+impl Memory {
+    fn new(offers: Offers) -> Rc<Self> {
+        let rig_id = wire::random_rig_id();
+        Rc::new(Self { offers: offers.into(), rejections: RefCell::default(), rig_id })
+    }
 }
 
 struct Getwork {
@@ -39,8 +53,7 @@ struct Getwork {
     is_node: bool,
     name: String,
     options: net::Options,
-    offers: Rc<RefCell<Offers>>,
-    rig_id: String,
+    memory: Rc<Memory>,
     /// The header hash of the latest work.
     latest: Cell<Option<Hash>>,
     changed_at: Cell<Instant>,
@@ -49,16 +62,14 @@ struct Getwork {
 
 #[cfg(any(test, fuzzing))]
 pub fn scripted(node: &net::Scripted, offers: Offers) -> impl WorkCalls<Job = Job> + use<> {
-    let offers = Rc::new(offers.into());
-    Getwork::new(&node.server, &node.options, offers, String::new(), &node.reporter).unwrap()
+    Getwork::new(&node.server, &node.options, Memory::new(offers), &node.reporter).unwrap()
 }
 
 impl Getwork {
     fn new(
         server: &Server,
         options: &net::Options,
-        offers: Rc<RefCell<Offers>>,
-        rig_id: String,
+        memory: Rc<Memory>,
         reporter: &Reporter,
     ) -> Result<Self> {
         Ok(Self {
@@ -67,8 +78,7 @@ impl Getwork {
             is_node: server.path.trim_matches('/').is_empty(),
             name: server.to_string(),
             options: options.clone(),
-            offers,
-            rig_id,
+            memory,
             latest: Cell::new(None),
             changed_at: Cell::new(Instant::now()),
             reporter: reporter.clone(),
@@ -81,7 +91,7 @@ impl Getwork {
         for method in ["eth_submitHashrate", "eth_submitHashRate"] {
             loop {
                 tokio::time::sleep(REPORT_PERIOD).await;
-                let params = wire::rate_report(self.reporter.snapshot().rate, &self.rig_id);
+                let params = wire::rate_report(self.reporter.snapshot().rate, &self.memory.rig_id);
                 let outcome = self.rpc.call::<IgnoredAny>(method, params).await;
                 if outcome.is_err_and(|error| Refusal::is_unknown_method(&error)) {
                     break;
@@ -90,11 +100,11 @@ impl Getwork {
         }
     }
 
-    fn with_offers<T>(&self, act: impl FnOnce(&mut Offers) -> T) -> T {
-        let mut offers = self.offers.borrow_mut();
-        let outcome = act(&mut offers);
+    fn job(&self, offer: &Offer) -> Result<Arc<Job>> {
+        let mut offers = self.memory.offers.borrow_mut();
+        let job = offers.job(offer, self.is_node);
         offers.take_warning().into_iter().for_each(|text| self.reporter.warn(text));
-        outcome
+        job
     }
 }
 
@@ -109,7 +119,7 @@ impl WorkCalls for Getwork {
         ensure!(answer.get().len() <= LONGEST_WORK, "eth_getWork: the answer is over 1 MiB");
         let answer: Value = serde_json::from_str(answer.get())?;
         let offer = Offer::of_getwork(Params::of(&answer)).context("eth_getWork")?;
-        let job = self.with_offers(|offers| offers.job(&offer, self.is_node))?;
+        let job = self.job(&offer)?;
         let earlier = self.latest.replace(Some(offer.header));
         if earlier != Some(offer.header) {
             self.changed_at.set(Instant::now());
@@ -161,7 +171,9 @@ impl WorkCalls for Getwork {
             }
             Some(reason) => Verdict::Stale(reason),
         };
-        self.with_offers(|offers| offers.hear(&verdict));
+        let advice = || self.memory.offers.borrow().advice();
+        let warning = self.memory.rejections.borrow_mut().hear(&verdict, advice);
+        warning.into_iter().for_each(|text| self.reporter.warn(text));
         Ok(verdict)
     }
 

@@ -9,10 +9,7 @@ use super::epoch::{self, Epoch, Hash, Rules};
 use super::job::{Extranonce, Job};
 use super::light::{Light, Lights};
 use crate::chains::target::Target;
-use crate::engine::Verdict;
 use crate::net::stratum::Params;
-
-const REJECTIONS_BEFORE_ADVICE: u32 = 3;
 
 /// Work as a server describes it. It has a seed, a height, or both.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,14 +55,12 @@ pub fn read_target(text: &str) -> Result<Target> {
     Target::new(U256::saturating_from(number))
 }
 
-/// One for each server. It outlasts connections, since pools hang up on a bad share.
+/// One for each server. It outlasts connections.
 pub struct Offers {
     rules: Rules,
     light_of: Box<dyn Fn(Epoch) -> Arc<Light>>,
     /// Keeps its caches in memory while the server is away.
     last: Option<Arc<Job>>,
-    /// None once a share has been accepted.
-    rejections: Option<u32>,
     has_doubted_height: bool,
     warning: Option<String>,
 }
@@ -76,14 +71,7 @@ impl Offers {
     }
 
     pub fn with_lights(rules: Rules, light_of: Box<dyn Fn(Epoch) -> Arc<Light>>) -> Self {
-        Self {
-            rules,
-            light_of,
-            last: None,
-            rejections: Some(0),
-            has_doubted_height: false,
-            warning: None,
-        }
+        Self { rules, light_of, last: None, has_doubted_height: false, warning: None }
     }
 
     pub fn job(&mut self, offer: &Offer, is_block: bool) -> Result<Arc<Job>> {
@@ -92,20 +80,6 @@ impl Offers {
         let next = self.rules.after(epoch).map(&self.light_of);
         let job = Job { next, is_block, ..job }.spread(offer.extranonce)?;
         Ok(self.last.insert(Arc::new(job)).clone())
-    }
-
-    pub fn hear(&mut self, verdict: &Verdict) {
-        match (verdict, &mut self.rejections) {
-            (Verdict::Accepted, rejections) => *rejections = None,
-            (Verdict::Rejected(_), Some(count)) => {
-                *count = count.saturating_add(1);
-                if *count == REJECTIONS_BEFORE_ADVICE {
-                    self.warning =
-                        Some(format!("every share has been rejected; {}", self.advice()));
-                }
-            }
-            _ => {}
-        }
     }
 
     pub fn take_warning(&mut self) -> Option<String> {
@@ -140,7 +114,7 @@ impl Offers {
         ours(self.rules)
     }
 
-    fn advice(&self) -> String {
+    pub fn advice(&self) -> String {
         let others = Rules::KNOWN.iter().filter(|(rules, _)| *rules != self.rules);
         format!(
             "this chain may need {}",

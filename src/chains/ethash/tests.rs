@@ -9,7 +9,7 @@ use super::job::Extranonce;
 use super::offers::Offer;
 use super::*;
 use crate::chains::conformance::{assert_agrees_on, first_device, options};
-use crate::engine::{Event, Harvest, Job as _, Lease, Preparation, Reporter, Verdict};
+use crate::engine::{Event, Harvest, Job as _, Lease, Preparation, Reporter};
 use crate::opencl::{Compiler, Design as _, Variant};
 use crate::vectors::{self, text};
 
@@ -201,13 +201,6 @@ fn a_job_of_another_chain_names_the_flags_for_it() {
     assert!(take(Rules::CLASSIC, 391, None).unwrap_err().ends_with("try -a ethash"));
     assert!(take(Rules::CLASSIC, 84, Some(2_555_000)).unwrap_err().ends_with("--network mordor"));
     assert!(take(Rules::ETHASH, 0, Some(12_000_000)).unwrap().1.unwrap().contains("-a etchash"));
-
-    let warnings = |first: Verdict| {
-        let mut offers = offers(Rules::ETHASH);
-        let verdicts = [first].into_iter().chain(vec![Verdict::Rejected(String::new()); 9]);
-        verdicts.filter_map(|verdict| (offers.hear(&verdict), offers.take_warning()).1).count()
-    };
-    assert_eq!([Verdict::Accepted, Verdict::Stale(String::new())].map(warnings), [0, 1]);
 }
 
 /// With a GPU's kernel.

@@ -30,7 +30,7 @@ pub struct Args {
     /// Give up on connecting, or on an answer, after this long
     #[arg(long, value_name = "SECONDS", alias = "response-timeout", value_parser = input::seconds, default_value = "15")]
     timeout: Duration,
-    /// Give up on a pool that has sent no new job for this long
+    /// Give up on a server that has sent no new job for this long
     #[arg(long, value_name = "SECONDS", value_parser = input::seconds, default_value = "300")]
     work_timeout: Duration,
     /// The first wait before reconnecting; it doubles up to 32 times this

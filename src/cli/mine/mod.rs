@@ -22,7 +22,7 @@ use super::{Error, Outcome, Status, bad_arguments, hardware, input};
 use crate::chains::{Algorithm, Name, SourceOptions, Sources, Task, practice, signum};
 use crate::engine::{Device, Event, Feed, Job, Quota, Reporter, Rig, Trouble};
 use crate::monitor::{Monitor, sensors};
-use crate::net::{self, Server};
+use crate::net::{self, Protocol, Server};
 
 /// How long the last launches and shares may delay the exit.
 const WIND_DOWN: Duration = Duration::from_secs(2);
@@ -133,11 +133,17 @@ impl Task for Mine<'_> {
     async fn run<A: Algorithm>(mut self, algorithm: A) -> Outcome {
         let (args, options) = (self.args, self.options()?);
         args.farm.expect_none().map_err(bad_arguments)?;
+        let is_pool = |server: &Server| server.protocol == Protocol::Stratum;
+        let ignores_address =
+            options.payout_address.is_some() && !args.local && self.servers.iter().all(is_pool);
         let sources = algorithm
             .sources(std::mem::take(&mut self.servers), &options)
             .map_err(bad_arguments)?;
         let devices = |reporter: &Reporter| {
             reporter.set_unit(A::UNIT);
+            if ignores_address {
+                reporter.warn("--coinbase-addr is for nodes; a pool pays the account in -u");
+            }
             Ok(args.hardware.choose(reporter)?.devices(&algorithm, reporter))
         };
         let practice = async |feed| practice::run(&algorithm, feed, options.block_interval).await;

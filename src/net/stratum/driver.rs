@@ -8,12 +8,13 @@ use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use tokio::time::{sleep_until, timeout};
 
+use super::opening::Opening;
 use super::{Action, Dialect};
 use crate::engine::{Direction, Event, Feed, Finding, Goal, Job, Verdict, Verified};
 use crate::net::connect::connect;
 use crate::net::dump::Dump;
 use crate::net::lines::Lines;
-use crate::net::{Options, Secret, Server, Source};
+use crate::net::{Options, Rejections, Secret, Server, Source};
 
 /// More redirects than this, each soon after the last, are a loop.
 const MOST_QUICK_REDIRECTS: u32 = 5;
@@ -27,11 +28,12 @@ pub struct Pool<D> {
     start: Start<D>,
     /// Outlives a cancelled session, so that its shares can still be accounted for.
     dialect: Option<D>,
+    rejections: Rejections,
 }
 
 impl<D: Dialect> Pool<D> {
     pub fn new(server: Server, options: Options, start: Start<D>) -> Self {
-        Self { server, options, start, dialect: None }
+        Self { server, options, start, dialect: None, rejections: Rejections::default() }
     }
 
     /// A redirect lasts for one session: the next starts from the configured server again.
@@ -71,6 +73,7 @@ impl<D: Dialect> Pool<D> {
         feed.reporter().announce(Event::Connected { server: server.to_string() });
         let dump = Dump::new(server, &self.options, feed.reporter());
         let dialect = self.dialect.insert((self.start)(server, &self.options));
+        let mut opening = Opening::default();
         loop {
             while let Some(action) = dialect.poll() {
                 match action {
@@ -85,7 +88,11 @@ impl<D: Dialect> Pool<D> {
                         sent.context("the pool is not reading")??;
                     }
                     Action::Post(job) => feed.post(job, Goal::Every),
-                    Action::Settle(winner, verdict) => feed.settle(&winner, verdict),
+                    Action::Settle(winner, verdict) => {
+                        let warning = self.rejections.hear(&verdict, || dialect.advice());
+                        feed.settle(&winner, verdict);
+                        warning.into_iter().for_each(|text| feed.reporter().warn(text));
+                    }
                     Action::Announce(event) => feed.reporter().announce(event),
                     Action::Redirect(redirect) => {
                         match redirect.follow(server, &self.server, &self.options.redirect_domains)
@@ -104,7 +111,7 @@ impl<D: Dialect> Pool<D> {
                 feed.next().await
             };
             tokio::select! {
-                line = lines.read() => match line?.as_str() {
+                line = lines.read() => match opening.judge(line, server)?.as_str() {
                     "" => {}
                     line => {
                         dump.record(Direction::Received, line.as_bytes(), &server.login);

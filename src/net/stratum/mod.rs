@@ -7,6 +7,7 @@ mod driver;
 pub mod fuzz;
 mod job_format;
 mod message;
+mod opening;
 mod params;
 #[cfg(test)]
 pub mod replay;
@@ -53,6 +54,11 @@ pub trait Dialect {
         Err(error)
     }
 
+    /// What to try when the pool rejects every share.
+    fn advice(&self) -> String {
+        "check that -a names the pool's algorithm".into()
+    }
+
     /// The next thing for the driver to do.
     fn poll(&mut self) -> Option<Action<Self::Job>>;
 
@@ -86,7 +92,10 @@ pub fn source_of<D: Dialect + 'static>(
     options: &Options,
     start: impl Fn(&Server, &Options) -> D + 'static,
 ) -> Result<Box<dyn Source<D::Job>>> {
-    ensure!(server.login.user.is_some(), "{server} needs a user name or wallet address; add -u");
+    ensure!(
+        server.login.user.is_some(),
+        "{server} needs a user name or wallet address; add -u, or for a node write http://"
+    );
     super::connect::check_proxy(&server, options)?;
     Ok(Box::new(driver::Pool::new(server, options.clone(), Box::new(start))))
 }

@@ -185,9 +185,7 @@ impl Session {
                 self.on_logged_in(now)?;
             }
             Some(Purpose::Submit(winner)) => {
-                let verdict = self.kind.verdict(&reply);
-                self.memory.borrow_mut().offers.hear(&verdict);
-                self.actions.push_back(Action::Settle(winner, verdict));
+                self.actions.push_back(Action::Settle(winner, self.kind.verdict(&reply)));
                 let is_server_fault =
                     self.kind == Kind::Eip1571 && matches!(reply.code, Some(500..600));
                 ensure!(!is_server_fault, "the pool has a fault: {}", reply.reason());
@@ -408,6 +406,10 @@ impl Dialect for Session {
         let is_unproven = self.stage == Stage::Greeting
             || (self.kind, self.stage) == (Kind::Plain, Stage::LoggingIn);
         if is_unproven { self.memory.borrow_mut().detector.failed(error) } else { Err(error) }
+    }
+
+    fn advice(&self) -> String {
+        self.memory.borrow().offers.advice()
     }
 
     fn poll(&mut self) -> Option<Action<Job>> {
