@@ -2,10 +2,12 @@
 //! waiting for news, and submitting. Each family supplies its [`WorkCalls`].
 
 mod block_store;
+mod calls;
 mod outbox;
 mod source;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -15,13 +17,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 pub use self::block_store::BlockStore;
+pub use self::calls::{News, Work, WorkCalls, random_extranonce};
 pub use self::outbox::{Outbox, Submission};
 pub use self::source::source;
+use self::watch::Watch;
 use crate::engine::{Event, Feed, Finding, Goal, Job, Reporter, Verdict, Verified};
 
 /// Winners are only ever a launch or two behind.
@@ -36,61 +38,6 @@ const LONGEST_PUSH: Duration = Duration::from_secs(6);
 /// How long a saved block that one node has refused is kept for the node that made it.
 const LONGEST_WAIT_FOR_MAKER: Duration = Duration::from_secs(600);
 
-/// Ends when the server has news, with the new work if that came along.
-pub type News<J> = LocalBoxFuture<'static, Result<Option<Work<J>>>>;
-
-type Encode<J> = Box<dyn Fn(&Verified<J>) -> String>;
-
-pub struct Work<J: Job> {
-    pub job: Arc<J>,
-    /// `Lowest` if every winner is a block.
-    pub goal: Goal,
-    /// For the log.
-    pub id: String,
-    pub difficulty: f64,
-    /// The block that this one builds on.
-    pub parent: [u8; 32],
-    /// Equal for work that would search the same space again.
-    pub content: Vec<u8>,
-    /// When to ask again, if there is no news before.
-    pub lifetime: Duration,
-    pub news: Option<News<J>>,
-    /// Makes the hex that is submitted for a winner.
-    pub encode: Encode<J>,
-}
-
-/// From the system, so that no two rigs of one owner ever search the same block.
-pub fn random_extranonce() -> Result<u64> {
-    getrandom::u64().map_err(|error| anyhow::anyhow!("the system gave no random numbers: {error}"))
-}
-
-pub trait WorkCalls {
-    type Job: Job;
-
-    /// Whether news is a stream that is never out of date, and that follows each accepted block.
-    /// It is then waited for, and work is fetched only when it fails.
-    const IS_PUSHED: bool = false;
-
-    /// How long a node may go on offering work for a height at which it has a block.
-    const LONGEST_LAG: Duration = Duration::from_secs(2);
-
-    /// Whether any node can judge what is submitted, rather than only the one that made the work.
-    const SUBMITS_WHOLE_BLOCKS: bool = false;
-
-    async fn fetch(self: &Rc<Self>) -> Result<Work<Self::Job>>;
-
-    /// An error means that there was no verdict.
-    async fn submit(&self, submission: Submission<'_>) -> Result<Verdict>;
-
-    /// Whether a file that an earlier run saved may hold a block of ours on this parent.
-    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool;
-
-    /// Runs for as long as the session does.
-    async fn alongside(&self) -> Infallible {
-        std::future::pending().await
-    }
-}
-
 /// What outlasts a session with one server.
 pub struct Solo<J: Job> {
     outbox: Outbox<J>,
@@ -102,46 +49,6 @@ pub struct Solo<J: Job> {
     next_block_due: Instant,
     /// The parent of our last block, and until when work on it is taken for a leftover.
     solved: Option<([u8; 32], Instant)>,
-}
-
-/// A wait for news, which is kept open across fetches because a node ties up a thread for each.
-struct Watch<J: Job> {
-    news: Option<News<J>>,
-    /// Of the work that it began with.
-    parent: [u8; 32],
-    /// Work on another block has been fetched since, so what it brings may be older.
-    is_overtaken: bool,
-    next_start: Instant,
-}
-
-impl<J: Job> Watch<J> {
-    fn new() -> Self {
-        Self { news: None, parent: [0; 32], is_overtaken: false, next_start: Instant::now() }
-    }
-
-    /// Takes up the wait that new work offers, unless one is open.
-    fn offer(&mut self, news: Option<News<J>>, parent: [u8; 32], is_pushed: bool) {
-        if self.news.is_some() {
-            self.is_overtaken |= !is_pushed && parent != self.parent;
-            return;
-        }
-        (self.parent, self.is_overtaken) = (parent, false);
-        self.news = news.map(|news| sleep_until(self.next_start).then(|()| news).boxed_local());
-        self.next_start =
-            self.next_start.max(Instant::now()) + if is_pushed { Duration::ZERO } else { MOMENT };
-    }
-
-    /// Ends when there is reason to look at the work again, with that work if it is fit to use.
-    /// A failed wait is such a reason: asking tells whether the server is down.
-    async fn next(&mut self) -> Option<Work<J>> {
-        let Some(news) = &mut self.news else { return std::future::pending().await };
-        let outcome = news.await;
-        self.news = None;
-        if outcome.is_err() {
-            self.next_start = Instant::now() + BREATHER;
-        }
-        outcome.ok().flatten().filter(|_| !self.is_overtaken)
-    }
 }
 
 impl<J: Job> Solo<J> {

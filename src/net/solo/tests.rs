@@ -4,6 +4,8 @@ use std::cell::Cell;
 
 use anyhow::{bail, ensure};
 
+use futures_util::FutureExt;
+
 use super::*;
 use crate::engine::Quota;
 use crate::net::toy::{HOUR, Toy, with_rig};
