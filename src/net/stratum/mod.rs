@@ -1,11 +1,11 @@
 //! Stratum: JSON messages, one a line. A dialect is a state machine with no I/O, and one driver
 //! runs them all.
 
-mod bad_messages;
 mod driver;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod job_format;
+mod link;
 mod message;
 mod opening;
 mod params;
@@ -19,11 +19,10 @@ mod v1;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-pub use bad_messages::BadMessages;
 pub use job_format::{Extranonce, JobFormat, Manners, Terms};
+pub use link::{Link, MOST_LIVE_JOBS, Purpose};
 pub use message::{Message, Reply};
 pub use params::Params;
-pub use requests::Requests;
 use serde_json::Value;
 use v1::V1;
 

@@ -9,20 +9,30 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::message::{Message, Reply};
-use super::requests::Requests;
-use super::{Action, BadMessages, Dialect, Extranonce, JobFormat, Manners, Params, Terms};
-use crate::engine::{Event, Job, Verdict, Verified};
-use crate::net::{Login, Options, Secret, Server, Stalled};
+use super::{
+    Action, Dialect, Extranonce, JobFormat, Link, MOST_LIVE_JOBS, Manners, Params, Purpose, Terms,
+};
+use crate::engine::{Event, Job, Verified};
+use crate::net::{Options, Secret, Server};
 
-const MOST_LIVE_JOBS: usize = 32;
-const MOST_OPEN_REQUESTS: usize = 32;
-
-enum Purpose<J: Job> {
+enum Request<J: Job> {
     Configure,
     Subscribe,
     ExtranonceSubscribe,
     Authorize,
     Submit(Verified<J>),
+}
+
+impl<J: Job> Purpose for Request<J> {
+    type Job = J;
+
+    fn needs_answer(&self) -> bool {
+        !matches!(self, Self::Configure | Self::ExtranonceSubscribe)
+    }
+
+    fn into_share(self) -> Option<Verified<J>> {
+        if let Self::Submit(winner) = self { Some(winner) } else { None }
+    }
 }
 
 /// The latest `mining.notify`. It is kept because it can arrive before the login is done, and
@@ -44,11 +54,8 @@ struct LiveJob<J> {
 pub struct V1<F: JobFormat> {
     format: F,
     manners: Manners,
-    login: Login,
-    options: Options,
+    link: Link<Request<F::Job>>,
     wants_extranonce_changes: bool,
-    requests: Requests<Purpose<F::Job>>,
-    actions: VecDeque<Action<F::Job>>,
     is_authorized: bool,
     has_verdict: bool,
     extranonce: Option<Extranonce>,
@@ -56,9 +63,6 @@ pub struct V1<F: JobFormat> {
     version_mask: u32,
     notice: Option<Notice>,
     live: VecDeque<LiveJob<F::Job>>,
-    last_request: Instant,
-    work_due: Instant,
-    bad_messages: BadMessages,
 }
 
 impl<F: JobFormat> V1<F> {
@@ -66,11 +70,8 @@ impl<F: JobFormat> V1<F> {
         let mut session = Self {
             manners: format.manners(),
             format,
-            login: server.login.clone(),
-            options: options.clone(),
+            link: Link::new(server.login.clone(), options, now),
             wants_extranonce_changes: options.extranonce_subscribe || server.extranonce_subscribe,
-            requests: Requests::new(),
-            actions: VecDeque::new(),
             is_authorized: false,
             has_verdict: false,
             extranonce: None,
@@ -78,9 +79,6 @@ impl<F: JobFormat> V1<F> {
             version_mask: 0,
             notice: None,
             live: VecDeque::new(),
-            last_request: now,
-            work_due: now + options.work_timeout,
-            bad_messages: BadMessages::default(),
         };
         if session.wanted_mask() != 0 {
             let mask = format!("{:08x}", session.wanted_mask());
@@ -89,74 +87,67 @@ impl<F: JobFormat> V1<F> {
             session.request(
                 "mining.configure",
                 json!([["version-rolling"], wishes]),
-                Purpose::Configure,
+                Request::Configure,
                 now,
             );
         }
-        session.request("mining.subscribe", json!([options.user_agent]), Purpose::Subscribe, now);
+        session.request("mining.subscribe", json!([options.user_agent]), Request::Subscribe, now);
         session
     }
 
     fn wanted_mask(&self) -> u32 {
-        if self.options.version_rolling { self.manners.version_mask } else { 0 }
+        if self.link.options.version_rolling { self.manners.version_mask } else { 0 }
     }
 
     fn request(
         &mut self,
         method: &'static str,
         params: Value,
-        purpose: Purpose<F::Job>,
+        purpose: Request<F::Job>,
         now: Instant,
     ) {
-        let may_go_unanswered =
-            matches!(purpose, Purpose::Configure | Purpose::ExtranonceSubscribe);
-        let due = (!may_go_unanswered).then(|| now + self.options.timeout);
-        self.actions.push_back(Action::Send(self.requests.open(method, params, purpose, due)));
-        self.last_request = now;
+        let request = self.link.open(method, params, purpose, now);
+        self.link.push(Action::Send(request));
     }
 
     /// Also the keep-alive: it is the one harmless request that dcrpool does not hang up on.
     fn subscribe_to_extranonce(&mut self, now: Instant) {
-        const METHOD: &str = "mining.extranonce.subscribe";
-        self.requests.forget(METHOD);
-        self.request(METHOD, json!([]), Purpose::ExtranonceSubscribe, now);
+        self.request("mining.extranonce.subscribe", json!([]), Request::ExtranonceSubscribe, now);
     }
 
     fn keep_alive_due(&self) -> Option<Instant> {
         self.manners
             .keep_alive
             .filter(|_| self.is_authorized)
-            .map(|silence| self.last_request + silence)
+            .map(|silence| self.link.last_request + silence)
     }
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
-        reply.refusal = reply.refusal.map(|text| self.login.redact(&text));
-        let purpose = reply.id.and_then(|id| self.requests.answer(id));
+        reply.refusal = reply.refusal.map(|text| self.link.login.redact(&text));
+        let purpose = reply.id.and_then(|id| self.link.requests.answer(id));
         if purpose.is_some() {
-            self.bad_messages = BadMessages::default();
+            self.link.note_good_message();
         }
         match purpose {
-            Some(Purpose::Configure) if reply.result["version-rolling"] == true => {
+            Some(Request::Configure) if reply.result["version-rolling"] == true => {
                 let mask = Params(std::slice::from_ref(&reply.result["version-rolling.mask"]));
                 let outcome = self.set_version_mask(mask, now);
-                self.tolerate(outcome.context("mining.configure"))?;
+                self.link.tolerate(outcome.context("mining.configure"))?;
             }
-            Some(Purpose::Subscribe) => self.on_subscribed(&reply, now)?,
-            Some(Purpose::Authorize) => {
+            Some(Request::Subscribe) => self.on_subscribed(&reply, now)?,
+            Some(Request::Authorize) => {
                 ensure!(reply.result == true, "the pool refused the login: {}", reply.reason());
                 self.is_authorized = true;
-                self.work_due = now + self.options.timeout.min(self.options.work_timeout);
+                self.link.note_login(now);
                 let outcome = self.post(true, now);
-                self.tolerate(outcome.context("mining.notify"))?;
+                self.link.tolerate(outcome.context("mining.notify"))?;
             }
-            Some(Purpose::Submit(winner)) => {
+            Some(Request::Submit(winner)) => {
                 self.has_verdict = true;
-                self.actions.push_back(Action::Settle(winner, reply.verdict()));
+                self.link.push(Action::Settle(winner, reply.verdict()));
             }
-            Some(Purpose::Configure | Purpose::ExtranonceSubscribe) => {}
-            None => self
-                .actions
-                .extend(reply.refusal.map(|text| Action::Announce(Event::Message { text }))),
+            Some(Request::Configure | Request::ExtranonceSubscribe) => {}
+            None => self.link.on_stray_reply(reply),
         }
         Ok(())
     }
@@ -174,11 +165,11 @@ impl<F: JobFormat> V1<F> {
         if self.wants_extranonce_changes {
             self.subscribe_to_extranonce(now);
         }
-        let password = self.login.password.as_ref().map_or("x", Secret::reveal);
+        let password = self.link.login.password.as_ref().map_or("x", Secret::reveal);
         self.request(
             "mining.authorize",
-            json!([self.login.user, password]),
-            Purpose::Authorize,
+            json!([self.link.login.user, password]),
+            Request::Authorize,
             now,
         );
         Ok(())
@@ -186,10 +177,6 @@ impl<F: JobFormat> V1<F> {
 
     fn on_call(&mut self, id: Value, method: &str, params: Value, now: Instant) -> Result<()> {
         let list = Params::of(&params);
-        let mut answer = |result: &str| {
-            self.actions
-                .push_back(Action::Send(json!({ "id": id, "result": result, "error": null })));
-        };
         match method {
             "mining.notify" => {
                 let clean = params[8] == true;
@@ -212,14 +199,8 @@ impl<F: JobFormat> V1<F> {
                 }
             }
             "mining.set_version_mask" => self.set_version_mask(list, now)?,
-            "client.reconnect" => self.actions.push_back(Action::Redirect(list.redirect()?)),
-            "client.show_message" => {
-                let text = self.login.redact(list.text(0, "text")?);
-                self.actions.push_back(Action::Announce(Event::Message { text }));
-            }
-            "client.get_version" => answer(&self.options.user_agent),
-            "mining.ping" => answer("pong"),
-            _ => {}
+            "mining.ping" => self.link.answer_call(id, "pong"),
+            _ => self.link.on_call(id, method, list)?,
         }
         Ok(())
     }
@@ -253,20 +234,16 @@ impl<F: JobFormat> V1<F> {
         let fingerprint = hasher.finish();
         // A pool whose node has died may repeat its last job for ever.
         if self.live.front().is_none_or(|last| last.fingerprint != fingerprint) {
-            self.work_due = now + self.options.work_timeout;
+            self.link.note_new_work(now);
         }
         self.live.retain(|old| !clean && (old.id != id || old.fingerprint == fingerprint));
         self.live.truncate(MOST_LIVE_JOBS - 1);
         self.live.push_front(LiveJob { id, fingerprint, job: job.clone() });
 
         let event =
-            Event::Job { id: self.login.redact(&name), difficulty: terms.difficulty, clean };
-        self.actions.extend([Action::Post(job), Action::Announce(event)]);
-        Ok(())
-    }
-
-    fn tolerate(&mut self, outcome: Result<()>) -> Result<()> {
-        self.actions.extend(self.bad_messages.tolerate(outcome)?.map(Action::Announce));
+            Event::Job { id: self.link.login.redact(&name), difficulty: terms.difficulty, clean };
+        self.link.push(Action::Post(job));
+        self.link.announce(event);
         Ok(())
     }
 }
@@ -284,45 +261,34 @@ impl<F: JobFormat> Dialect for V1<F> {
             }
             Ok(Message::Call { id, method, params }) => {
                 let outcome = self.on_call(id, &method, params, now);
-                self.tolerate(outcome.context(method))
+                self.link.tolerate(outcome.context(method))
             }
-            Err(error) => self.tolerate(Err(error)),
+            Err(error) => self.link.tolerate(Err(error)),
         }
     }
 
     fn submit_from(&self) -> Option<Instant> {
-        (self.requests.count() < MOST_OPEN_REQUESTS)
-            .then(|| self.last_request + self.manners.request_spacing)
+        self.link
+            .has_room_for_share()
+            .then(|| self.link.last_request + self.manners.request_spacing)
     }
 
     fn submit(&mut self, winner: Verified<F::Job>, now: Instant) {
         let Some(live) = self.live.iter().find(|live| Arc::ptr_eq(&live.job, winner.job())) else {
-            let verdict = Verdict::Stale("its job ended before it could be sent".into());
-            return self.actions.push_back(Action::Settle(winner, verdict));
+            return self.link.drop_late_share(winner);
         };
         let fields = self.format.share(&winner).into_iter().map(Value::from);
-        let params = [json!(self.login.user), live.id.clone()].into_iter().chain(fields).collect();
-        self.request("mining.submit", params, Purpose::Submit(winner), now);
+        let params =
+            [json!(self.link.login.user), live.id.clone()].into_iter().chain(fields).collect();
+        self.request("mining.submit", params, Request::Submit(winner), now);
     }
 
     fn deadline(&self) -> Instant {
-        let answer_due = self.requests.next_due().map(|(due, _)| due);
-        let work_due = self.is_authorized.then_some(self.work_due);
-        [answer_due, work_due, self.keep_alive_due()]
-            .into_iter()
-            .flatten()
-            .min()
-            .unwrap_or(self.work_due)
+        self.link.deadline(&[self.keep_alive_due()])
     }
 
     fn wake(&mut self, now: Instant, _rate: f64) -> Result<()> {
-        if let Some((_, method)) = self.requests.next_due().filter(|&(due, _)| due <= now) {
-            bail!("the pool did not answer {method} in time");
-        }
-        if now >= self.work_due {
-            ensure!(!self.live.is_empty(), "the pool sent no work in time");
-            bail!(Stalled::new(&self.options));
-        }
+        self.link.check_deadlines(now)?;
         if self.keep_alive_due().is_some_and(|due| due <= now) {
             self.subscribe_to_extranonce(now);
         }
@@ -330,12 +296,10 @@ impl<F: JobFormat> Dialect for V1<F> {
     }
 
     fn poll(&mut self) -> Option<Action<F::Job>> {
-        self.actions.pop_front()
+        self.link.poll()
     }
 
     fn close(self) -> Vec<Verified<F::Job>> {
-        let submitted =
-            |purpose| if let Purpose::Submit(winner) = purpose { Some(winner) } else { None };
-        self.requests.abandon().filter_map(submitted).collect()
+        self.link.unanswered_shares()
     }
 }
