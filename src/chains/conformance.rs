@@ -157,6 +157,27 @@ async fn opencl_falls_back_to_the_portable_kernel_with_a_warning() {
 
 #[test]
 #[ignore = "needs an OpenCL device"]
+fn opencl_falls_back_to_small_groups_unless_the_size_was_given() {
+    let (device, cache) =
+        (opencl::Device { is_gpu: true, ..first_device() }, tempfile::tempdir().unwrap());
+    let open = |kernels_limit, group_size| {
+        let test = |_: &Compiler, variant: &Variant| {
+            let size = variant.get(opencl::GROUP_SIZE);
+            anyhow::ensure!(size <= kernels_limit, "{size} is too many");
+            Ok(size)
+        };
+        let knobs = [opencl::Knob::new(opencl::GROUP_SIZE, &[256, 128])];
+        let options = opencl::Options { group_size, ..options(&cache) };
+        opencl::open_untuned(&[], &knobs, test, &device, &options, &Reporter::new(drop))
+            .map_err(|error| error.to_string())
+    };
+    assert_eq!([open(256, None), open(100, None)], [Ok(256), Ok(64)]);
+    assert_eq!(open(32, None), Err("256 is too many".into()));
+    assert_eq!(open(100, Some(128)), Err("128 is too many".into()));
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
 fn opencl_scrypt_splits_its_scratch_at_the_allocation_limit() {
     let (algorithm, cache) = (super::Bitcoin(super::Scrypt), tempfile::tempdir().unwrap());
     // Room for 64 hashes, so that the longer leases reach the fourth piece.

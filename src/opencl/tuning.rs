@@ -10,6 +10,7 @@ use crate::engine::{Job, KnownAnswer, Reporter, Searcher, Tested};
 
 /// The knob that every kernel has.
 pub const GROUP_SIZE: &str = "GROUP_SIZE";
+const SMALL_GROUP: u32 = 64;
 const TRIAL_SPAN: Duration = Duration::from_millis(40);
 const THOROUGH_SPAN: Duration = Duration::from_millis(250);
 const THOROUGH_PASSES: usize = 4;
@@ -42,7 +43,8 @@ pub trait Design {
     ) -> Result<Box<dyn Searcher<Self::Job>>>;
 }
 
-/// Opens a tested searcher on `device`: with its maker's path if that works, else the portable one.
+/// Opens a tested searcher on `device`: with its maker's path if that works, else the portable one,
+/// else that in small work-groups.
 ///
 /// Variants are timed on `trial`, a job that is too hard to win.
 pub fn open<D: Design>(
@@ -53,7 +55,7 @@ pub fn open<D: Design>(
     options: &Options,
     reporter: &Reporter,
 ) -> Result<Tested<D::Job>> {
-    with_fallback(device, reporter, |device| {
+    with_fallback(device, options, reporter, |device| {
         let compiler = Compiler::new(device, design.files(), options, reporter)?;
         let knobs = fit_group_sizes(design.knobs(device), device, options)?;
         Tuner { design, known_answers, trial, compiler, knobs }.open(options, reporter)
@@ -70,7 +72,7 @@ pub fn open_untuned<T>(
     options: &Options,
     reporter: &Reporter,
 ) -> Result<T> {
-    with_fallback(device, reporter, |device| {
+    with_fallback(device, options, reporter, |device| {
         let knobs = fit_group_sizes(knobs.into(), device, options)?;
         let defines = knobs.iter().map(|knob| (knob.name, knob.values[0])).collect();
         test(
@@ -82,20 +84,35 @@ pub fn open_untuned<T>(
 
 fn with_fallback<T>(
     device: &Device,
+    options: &Options,
     reporter: &Reporter,
     open: impl Fn(&Device) -> Result<T>,
 ) -> Result<T> {
-    let open_as = |vendor| open(&Device { vendor, ..device.clone() });
-    open_as(device.vendor).or_else(|error| {
-        if device.vendor == Vendor::Portable {
-            return Err(error);
-        }
-        let (name, vendor) = (&device.name, device.vendor);
+    let (name, vendor, mut outcome) = (&device.name, device.vendor, open(device));
+    let portable = Device { vendor: Vendor::Portable, ..device.clone() };
+    if let Err(error) = &outcome
+        && vendor != Vendor::Portable
+    {
         reporter.warn(format!(
             "{name}: trying the portable kernel, as the {vendor} one failed: {error:#}"
         ));
-        open_as(Vendor::Portable)
-    })
+        outcome = open(&portable);
+    }
+    // A kernel that needs many registers may have a lower limit than its device states.
+    if let Err(error) = &outcome
+        && device.is_gpu
+        && device.largest_group > SMALL_GROUP
+        && options.group_size.is_none()
+    {
+        let retry = open(&Device { largest_group: SMALL_GROUP, ..portable });
+        if retry.is_ok() {
+            reporter.warn(format!(
+                "{name}: using work-groups of {SMALL_GROUP}, as larger ones failed: {error:#}"
+            ));
+            return retry;
+        }
+    }
+    outcome
 }
 
 fn fit_group_sizes(mut knobs: Vec<Knob>, device: &Device, options: &Options) -> Result<Vec<Knob>> {
