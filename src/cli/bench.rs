@@ -11,12 +11,8 @@ use super::hardware::{self, Hardware};
 use super::{Error, Outcome, Status, bad_arguments, input};
 use crate::chains::signum::nonces::{Means, Tally};
 use crate::chains::{Algorithm, BenchWishes, Name, Task, signum};
-use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Remedy, Rig, Watchdog};
+use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Rig, Watchdog};
 use crate::monitor::{Monitor, text, units};
-
-/// A CPU's driver compiles a kernel again when its launches grow, which can take a busy machine long.
-const WATCHDOG: Watchdog =
-    Watchdog { patience: Duration::from_secs(120), remedy: Remedy::Continue };
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,7 +71,7 @@ impl Task for Bench<'_> {
         };
         tokio::select! {
             () = measure => {}
-            _ = rig.watch(WATCHDOG) => {}
+            _ = rig.watch(Watchdog::PATIENT) => {}
         }
         drop(monitor);
 

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use super::hardware::{self, Hardware};
 use super::input::{self, HeaderArgs};
 use super::{Error, Outcome, Status, bad_arguments, output};
 use crate::chains::{Algorithm, Nonces, Task};
-use crate::engine::{Finding, Goal, Job, Quota, Reporter, Rig, Verified};
+use crate::engine::{Finding, Goal, Job, Quota, Reporter, Rig, Verified, Watchdog};
 use crate::monitor::Monitor;
 
 #[derive(clap::Args)]
@@ -73,7 +73,7 @@ pub async fn lowest_winner<A: Algorithm>(
     };
     let lowest = tokio::select! {
         lowest = search => lowest,
-        error = rig.all_failed() => return Err(error),
+        _ = rig.watch(Watchdog::PATIENT) => bail!("no device is working"),
     };
     let unreliable = |device: &crate::engine::DeviceSnapshot| {
         device.counts.hardware_errors > 0 || device.falls_short()

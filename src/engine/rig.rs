@@ -144,12 +144,6 @@ impl<J: Job> Rig<J> {
         self.reporter.until(|states| !states.contains(&DeviceState::Starting)).await;
     }
 
-    /// Waits until no device is left to mine on.
-    pub async fn all_failed(&self) -> anyhow::Error {
-        self.reporter.until(|states| states.iter().all(|&s| s == DeviceState::Failed)).await;
-        anyhow!("no device is working")
-    }
-
     /// Lets the launches in flight finish, but for those of workers that are known to hang. One may
     /// yet do so, so callers set a time limit.
     pub async fn stop(&self) {

@@ -200,7 +200,7 @@ async fn a_rig_whose_devices_have_all_failed_says_so() {
     let (rig, _) = start(&[Fault::Dies]);
     let feed = rig.feed(0, &Quota::unlimited());
     feed.post(Arc::new(multiples(97, 5000).0), Goal::Every);
-    assert_eq!(rig.all_failed().await.to_string(), "no device is working");
+    assert_eq!(rig.watch(Watchdog::PATIENT).await, Trouble::NoDeviceLeft);
 }
 
 #[tokio::test]

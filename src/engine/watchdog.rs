@@ -20,6 +20,12 @@ pub struct Watchdog {
     pub remedy: Remedy,
 }
 
+impl Watchdog {
+    /// For a command that ends by itself. A CPU's driver compiles a kernel again when its launches
+    /// grow, which can take a busy machine long.
+    pub const PATIENT: Self = Self { patience: Duration::from_secs(120), remedy: Remedy::Continue };
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Remedy {
     /// Start it again, up to three times

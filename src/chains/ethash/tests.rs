@@ -288,7 +288,7 @@ async fn opencl_a_damaged_dag_gives_hardware_errors_until_it_is_rebuilt() {
     for _ in 0..200 {
         tokio::select! {
             _ = feed.next_winner() => {}
-            error = rig.all_failed() => panic!("{error}"),
+            trouble = rig.watch(crate::engine::Watchdog::PATIENT) => panic!("{trouble:?}"),
         }
     }
     drop(feed);
