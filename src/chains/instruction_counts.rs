@@ -105,6 +105,7 @@ async fn valgrind_counts_the_usual_instructions_in_each_hash() {
 #[test]
 #[ignore = "needs objdump"]
 fn objdump_counts_no_call_of_a_vector_intrinsic() {
+    crate::simd::link_a_function_out_of_line();
     let output = Command::new("objdump")
         .args(["--disassemble", "--demangle", "--no-show-raw-insn"])
         .arg(std::env::current_exe().unwrap())
@@ -123,8 +124,7 @@ fn objdump_counts_no_call_of_a_vector_intrinsic() {
         }
     }
     callers.dedup();
-    // The test of the lanes is out of line, and shows that such code is seen.
-    let (tests, faults): (Vec<&str>, _) =
-        callers.into_iter().partition(|name| name.contains("simd::tests"));
-    assert!(!tests.is_empty() && faults.is_empty(), "{faults:#?}");
+    // The test of the lanes need not be fast.
+    callers.retain(|name| !name.contains("simd::tests"));
+    assert!(matches!(callers[..], [only] if only.contains("::out_of_line")), "{callers:#?}");
 }

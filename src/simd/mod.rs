@@ -21,6 +21,8 @@ use clap::ValueEnum;
 pub(crate) use lanes::unroll;
 pub use lanes::{Lanes, MOST_LANES};
 pub use wide::Wide;
+#[cfg(all(test, target_arch = "x86_64"))]
+pub use x86::link_a_function_out_of_line;
 
 /// An instruction set, best first.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]

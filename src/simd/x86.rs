@@ -192,3 +192,14 @@ impl Lanes for Avx512 {
         unsafe { _mm512_cmple_epu32_mask(self.0, limit.0).into() }
     }
 }
+
+/// Lets the test that searches for calls of intrinsics show that it sees one.
+#[cfg(test)]
+pub fn link_a_function_out_of_line() {
+    #[inline(never)]
+    unsafe fn out_of_line(vector: &mut __m256i) {
+        // SAFETY: nothing calls this.
+        *vector = unsafe { _mm256_mullo_epi32(*vector, *vector) };
+    }
+    std::hint::black_box(out_of_line as unsafe fn(&mut __m256i));
+}
