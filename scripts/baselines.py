@@ -154,8 +154,12 @@ def print_table(
             print_row(row, ours, statistics.median(theirs) if theirs else None, is_gpu)
 
 
+def three_digits(figure: float) -> str:
+    return f"{float(f'{figure:.3g}'):g}"
+
+
 def print_row(row: Row, ours: float, measured: float | None, is_gpu: bool) -> None:
-    peer = measured or row.stated
+    peer, origin = (measured, "measured") if measured else (row.stated, "stated")
     # Processors differ too much for a figure from another machine to be compared with.
     ratio = row.speed_over(ours, peer) if peer and (measured or is_gpu) else None
 
@@ -166,8 +170,8 @@ def print_row(row: Row, ours: float, measured: float | None, is_gpu: bool) -> No
 
     cells = [
         f"`{row.name}`",
-        f"{ours:.3g} {row.unit}",
-        f"{peer:.3g}, {row.peer} ({'measured' if measured else 'stated'})" if peer else "",
+        f"{three_digits(ours)} {row.unit}",
+        f"{three_digits(peer)}, {row.peer} ({origin})" if peer else "",
         f"{ratio:.2f}x" if ratio else "",
         f"{ours / row.limit:.0%}" if row.limit else "",
         verdict(row.must),
