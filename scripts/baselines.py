@@ -125,7 +125,8 @@ def measure_peer(options: argparse.Namespace, row: Row) -> float | None:
         )
         return float(found[1]) * PREFIXES[found[2]] / row.scale
     if options.signum_plotter and row.name == "cpu-signum":
-        flags = "-b -d -c 1 -i 1 -s 0 -n 512 -m 128MiB -p"
+        # Its figure includes setting up its buffer, so it gets four buffers' worth of nonces.
+        flags = "-b -d -c 1 -i 1 -s 0 -n 2048 -m 128MiB -p"
         plotter = [options.signum_plotter, *flags.split(), tempfile.gettempdir()]
         return float(last_match(r"(\d+) nonces/m", plotter)[1]) / row.scale
     return None
