@@ -13,37 +13,50 @@ pub const NONCES: Index = 1 << 32;
 pub const CPU_GRANULE: u64 = 1024;
 const NONCES_PER_ITEM: &str = "NONCES_PER_ITEM";
 
-/// The part of a hash that is the same for every nonce of a header.
-pub trait Head {
+/// The part of a hash that is the same for every nonce of a header. It takes `STREAMS` vectors
+/// side by side, so that one's steps fill the waits of another's.
+pub trait Head<const STREAMS: usize> {
     /// The most significant 32 bits of each nonce's hash. Must be `#[inline(always)]`.
-    fn top_words<L: Lanes>(&self, nonces: L) -> L;
+    fn top_words<L: Lanes>(&self, nonces: [L; STREAMS]) -> [L; STREAMS];
 }
 
-/// The indexes of `lease` that clear `bar`, searched a vector at a time.
-pub fn lanes(simd: Simd, head: impl Head, lease: Lease, bar: Bar) -> Vec<Index> {
+/// The indexes of `lease` that clear `bar`.
+pub fn lanes<const STREAMS: usize>(
+    simd: Simd,
+    head: impl Head<STREAMS>,
+    lease: Lease,
+    bar: Bar,
+) -> Vec<Index> {
     simd.run(Scan { head, lease, bar })
 }
 
-struct Scan<H> {
+struct Scan<H, const STREAMS: usize> {
     head: H,
     lease: Lease,
     bar: Bar,
 }
 
-impl<H: Head> Routine for Scan<H> {
+impl<H: Head<STREAMS>, const STREAMS: usize> Routine for Scan<H, STREAMS> {
     type Output = Vec<Index>;
 
     #[inline(always)]
     fn run<L: Lanes>(self) -> Vec<Index> {
+        const { assert!(STREAMS * L::COUNT <= u32::BITS as usize) };
         let Self { head, lease, bar } = self;
         let mut found = Vec::new();
-        let mut nonces = L::splat(lease.start as u32) + L::from_fn(|lane| lane as u32);
-        for offset in (0..lease.count).step_by(L::COUNT) {
-            let lanes = head.top_words(nonces).at_most(L::splat(bar.threshold));
+        let mut next = L::splat(lease.start as u32) + L::from_fn(|lane| lane as u32);
+        for offset in (0..lease.count).step_by(STREAMS * L::COUNT) {
+            let mut nonces = [next; STREAMS];
+            for stream in &mut nonces {
+                (*stream, next) = (next, next + L::splat(L::COUNT as u32));
+            }
+            let mut lanes = 0;
+            for (nth, words) in head.top_words(nonces).iter().enumerate() {
+                lanes |= words.at_most(L::splat(bar.threshold)) << (nth * L::COUNT);
+            }
             if lanes != 0 {
                 keep(lanes, offset, lease, &mut found);
             }
-            nonces = nonces + L::splat(L::COUNT as u32);
         }
         found
     }

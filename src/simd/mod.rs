@@ -107,6 +107,21 @@ impl Simd {
         if self.0 == Level::ShaNi { widest().unwrap_or(Self(Level::Scalar)) } else { self }
     }
 
+    /// Zen 5 takes two cycles for a sum of vectors, and can start four in each. AVX-512 has the
+    /// registers to give it a second hash to work on meanwhile.
+    pub fn has_slow_sums(self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self.lanes().0 == Level::Avx512 {
+            const ZEN_5: u8 = 0x1a;
+            let processor = raw_cpuid::CpuId::new();
+            return processor
+                .get_vendor_info()
+                .is_some_and(|maker| maker.as_str() == "AuthenticAMD")
+                && processor.get_feature_info().is_some_and(|info| info.family_id() == ZEN_5);
+        }
+        false
+    }
+
     pub fn run<R: Routine>(self, routine: R) -> R::Output {
         match self.lanes().0 {
             // SAFETY: a `Simd` holds only a level that was detected.

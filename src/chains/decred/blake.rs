@@ -178,43 +178,64 @@ impl Head {
 /// A head, with its hash and counter known at compile time.
 pub struct Unrolled<const IS_BLAKE3: bool, const IS_LATE: bool>(pub Head);
 
-impl<const IS_BLAKE3: bool, const IS_LATE: bool> scan::Head for Unrolled<IS_BLAKE3, IS_LATE> {
+impl<const IS_BLAKE3: bool, const IS_LATE: bool, const STREAMS: usize> scan::Head<STREAMS>
+    for Unrolled<IS_BLAKE3, IS_LATE>
+{
     /// The compiler drops the last round's steps that the top word does not need.
     #[inline(always)]
-    fn top_words<L: Lanes>(&self, counts: L) -> L {
-        let Head { state, feed_forward, .. } = &self.0;
-        let counts = if IS_BLAKE3 { counts } else { counts.swap_bytes() };
-        let mut v = L::splat_each(*state);
-        unroll!(round in [0, 1, 2, 3, 4, 5, 6] {
-            self.round(&mut v, round, counts);
-        });
-        if IS_BLAKE3 {
-            return v[7] ^ v[15];
+    fn top_words<L: Lanes>(&self, mut counts: [L; STREAMS]) -> [L; STREAMS] {
+        if !IS_BLAKE3 {
+            for count in &mut counts {
+                *count = count.swap_bytes();
+            }
         }
-        unroll!(round in [7, 8, 9, 10, 11, 12, 13] {
-            self.round(&mut v, round, counts);
+        let mut states = [L::splat_each(self.0.state); STREAMS];
+        unroll!(round in [0, 1, 2, 3, 4, 5, 6] {
+            self.round(&mut states, round, counts);
         });
-        (v[7] ^ v[15] ^ L::splat(*feed_forward)).swap_bytes()
+        if !IS_BLAKE3 {
+            unroll!(round in [7, 8, 9, 10, 11, 12, 13] {
+                self.round(&mut states, round, counts);
+            });
+        }
+        let mut words = counts;
+        for (word, v) in words.iter_mut().zip(&states) {
+            *word = v[7] ^ v[15];
+            if !IS_BLAKE3 {
+                *word = (*word ^ L::splat(self.0.feed_forward)).swap_bytes();
+            }
+        }
+        words
     }
 }
 
 impl<const IS_BLAKE3: bool, const IS_LATE: bool> Unrolled<IS_BLAKE3, IS_LATE> {
     #[inline(always)]
-    fn round<L: Lanes>(&self, v: &mut [L; 16], round: usize, counts: L) {
+    fn round<L: Lanes, const STREAMS: usize>(
+        &self,
+        states: &mut [[L; 16]; STREAMS],
+        round: usize,
+        counts: [L; STREAMS],
+    ) {
         let hash = if IS_BLAKE3 { Hash::Blake3 } else { Hash::Blake256 };
         let counter = counter_word(if IS_LATE { Counter::Late } else { Counter::Nonce });
+        // Reading the inputs afresh keeps the streams in step. Otherwise the compiler runs one far
+        // ahead of the other, and they hardly overlap.
+        let head = if STREAMS > 1 { std::hint::black_box(&self.0) } else { &self.0 };
         // The first halves of four quartets, then their second halves: these can overlap.
         unroll!(step in [0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15] {
             let word = word_at(hash, round, step);
-            let fixed = L::splat(self.0.inputs[input_at(hash, round, step)]);
-            let input = match (IS_BLAKE3, word == counter) {
-                (true, true) => counts,
-                (false, true) => counts ^ fixed,
-                (true, false) if word >= FIRST_PADDING_WORD => L::splat(0),
-                _ => fixed,
-            };
+            let fixed = L::splat(head.inputs[input_at(hash, round, step)]);
             if round > 0 || follows_counter(step, counter) {
-                mix(v, step, input);
+                for stream in 0..STREAMS {
+                    let input = match (IS_BLAKE3, word == counter) {
+                        (true, true) => counts[stream],
+                        (false, true) => counts[stream] ^ fixed,
+                        (true, false) if word >= FIRST_PADDING_WORD => L::splat(0),
+                        _ => fixed,
+                    };
+                    mix(&mut states[stream], step, input);
+                }
             }
         });
     }

@@ -19,20 +19,24 @@ fn head(job: &Job, index: Index) -> Head {
 }
 
 pub fn on_cpu(simd: Simd) -> Box<dyn Searcher<Job>> {
+    if simd.has_slow_sums() { in_streams::<2>(simd) } else { in_streams::<1>(simd) }
+}
+
+pub fn in_streams<const STREAMS: usize>(simd: Simd) -> Box<dyn Searcher<Job>> {
     Box::new(Inline::new(scan::CPU_GRANULE, move |job: &Job, lease: Lease, bar| {
         let head = head(job, lease.start);
         match (job.hash, job.counter) {
             (Hash::Blake3, Counter::Nonce) => {
-                scan::lanes(simd, Unrolled::<true, false>(head), lease, bar)
+                scan::lanes::<STREAMS>(simd, Unrolled::<true, false>(head), lease, bar)
             }
             (Hash::Blake3, Counter::Late) => {
-                scan::lanes(simd, Unrolled::<true, true>(head), lease, bar)
+                scan::lanes::<STREAMS>(simd, Unrolled::<true, true>(head), lease, bar)
             }
             (Hash::Blake256, Counter::Nonce) => {
-                scan::lanes(simd, Unrolled::<false, false>(head), lease, bar)
+                scan::lanes::<STREAMS>(simd, Unrolled::<false, false>(head), lease, bar)
             }
             (Hash::Blake256, Counter::Late) => {
-                scan::lanes(simd, Unrolled::<false, true>(head), lease, bar)
+                scan::lanes::<STREAMS>(simd, Unrolled::<false, true>(head), lease, bar)
             }
         }
     }))

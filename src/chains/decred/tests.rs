@@ -21,11 +21,18 @@ fn assert_solo_jobs_agree(searcher: &mut dyn Searcher<Job>, what: &str) {
     }
 }
 
+/// The tests of every algorithm reach only the nonce, and the streams that this processor takes.
 #[test]
-fn every_simd_level_agrees_with_the_plain_check_when_counting_late() {
-    Simd::supported().for_each(|simd| {
-        assert_solo_jobs_agree(&mut *search::on_cpu(simd), &simd.level().to_string())
-    });
+fn every_simd_level_agrees_with_the_plain_check_for_either_counter_in_one_stream_or_two() {
+    for simd in Simd::supported() {
+        for mut searcher in [search::in_streams::<1>(simd), search::in_streams::<2>(simd)] {
+            let level = simd.level().to_string();
+            assert_solo_jobs_agree(&mut *searcher, &level);
+            for hash in [Hash::Blake3, Hash::Blake256] {
+                assert_agrees_on(Decred(Some(hash)).test_job(), &mut *searcher, &level);
+            }
+        }
+    }
 }
 
 #[test]

@@ -43,9 +43,9 @@ impl Head {
     }
 }
 
-impl scan::Head for Head {
+impl scan::Head<1> for Head {
     #[inline(always)]
-    fn top_words<L: Lanes>(&self, nonces: L) -> L {
+    fn top_words<L: Lanes>(&self, [nonces]: [L; 1]) -> [L; 1] {
         let [w0, w1, w2] = self.tail;
         let mut block = L::splat_each([w0, w1, w2, 0, PAD, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 640]);
         block[3] = nonces.swap_bytes();
@@ -53,6 +53,6 @@ impl scan::Head for Head {
 
         let mut block = L::splat_each([0, 0, 0, 0, 0, 0, 0, 0, PAD, 0, 0, 0, 0, 0, 0, 256]);
         block[..8].copy_from_slice(&digest);
-        compress_unrolled::<L>(L::splat_each(IV), block)[7].swap_bytes()
+        [compress_unrolled::<L>(L::splat_each(IV), block)[7].swap_bytes()]
     }
 }
