@@ -58,6 +58,19 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
         .map_or(String::new(), |other| format!("; the nearest is {other:?}"))
 }
 
+/// For the faults that are hard to see in a line that is not TOML.
+fn syntax_advice(line: &str) -> &'static str {
+    if line.contains('\u{a0}') {
+        "; the line has a no-break space, as text from a web page may"
+    } else if line.contains(['“', '”', '‘', '’']) {
+        "; the line has curly quotes, where TOML takes straight ones"
+    } else if line.contains('\\') {
+        "; put a path with backslashes in 'single quotes'"
+    } else {
+        ""
+    }
+}
+
 impl ConfigFile {
     pub fn read(path: &Path) -> Result<Self> {
         let text = crate::small_file::read(path, LARGEST_FILE)
@@ -71,10 +84,7 @@ impl ConfigFile {
         let reader = Reader { path, text, parser };
         let table = DeTable::parse(text).map_err(|error| {
             let span = error.span().unwrap_or_default();
-            let has_backslash =
-                text.lines().nth(reader.line(&span) - 1).is_some_and(|line| line.contains('\\'));
-            let advice =
-                if has_backslash { "; put a path with backslashes in 'single quotes'" } else { "" };
+            let advice = syntax_advice(text.lines().nth(reader.line(&span) - 1).unwrap_or(""));
             // Its own display would show the line, which may hold a password.
             reader.fault(&span, anyhow!("{}{advice}", error.message()))
         })?;
