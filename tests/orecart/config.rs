@@ -80,6 +80,7 @@ fn a_fault_is_reported_with_its_line_and_the_nearest_name_and_no_password() {
         ("\n[[pool]]\nuser = 'u'", 2, "no url"),
         ("pass = \"hunter2\n", 1, "string"),
         ("kernel-dir = \"C:\\kernels\"", 1, "single quotes"),
+        ("kernel-dir = \"C:\\kim’s kernels\"", 1, "single quotes"),
         ("\npass =\u{a0}'hunter2'", 2, "no-break space"),
         ("pass = “hunter2”", 1, "curly quotes"),
         ("[device.first]\nlaunch-ms = 1", 1, "not cpu, an index"),

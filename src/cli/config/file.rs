@@ -60,12 +60,12 @@ pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Stri
 
 /// For the faults that are hard to see in a line that is not TOML.
 fn syntax_advice(line: &str) -> &'static str {
-    if line.contains('\u{a0}') {
+    if line.contains('\\') {
+        "; put a path with backslashes in 'single quotes'"
+    } else if line.contains('\u{a0}') {
         "; the line has a no-break space, as text from a web page may"
     } else if line.contains(['“', '”', '‘', '’']) {
         "; the line has curly quotes, where TOML takes straight ones"
-    } else if line.contains('\\') {
-        "; put a path with backslashes in 'single quotes'"
     } else {
         ""
     }
