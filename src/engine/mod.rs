@@ -36,7 +36,7 @@ pub use job::{Bar, Caption, Credit, Index, Job, Lease, Score, Space};
 pub use pacer::Pace;
 pub use reporter::Reporter;
 pub use rig::{Device, Rig};
-pub use searcher::{Harvest, Inline, Preparation, Searcher, Shape, Worth};
+pub use searcher::{Aim, Harvest, Inline, Preparation, Searcher, Shape, Worth};
 pub use snapshot::{
     Counts, DeviceSnapshot, DeviceState, Sensors, ServerSnapshot, ServerState, Snapshot,
 };

@@ -117,7 +117,7 @@ impl Reporter {
     }
 
     pub(super) fn end(&self) {
-        self.shared.stats.lock().ended = Some(Instant::now());
+        self.shared.stats.lock().ended.get_or_insert_with(Instant::now);
     }
 
     pub(super) fn must_rest(&self, device: usize) -> bool {

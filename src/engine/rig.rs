@@ -147,7 +147,7 @@ impl<J: Job> Rig<J> {
     /// Lets the launches in flight finish, but for those of workers that are known to hang. One may
     /// yet do so, so callers set a time limit.
     pub async fn stop(&self) {
-        self.board.close();
+        self.close();
         while !self
             .posts
             .borrow()
@@ -157,12 +157,16 @@ impl<J: Job> Rig<J> {
             tokio::time::sleep(Duration::from_millis(2)).await;
         }
     }
+
+    fn close(&self) {
+        self.board.close();
+        self.reporter.end();
+    }
 }
 
 impl<J: Job> Drop for Rig<J> {
     fn drop(&mut self) {
-        self.board.close();
-        self.reporter.end();
+        self.close();
     }
 }
 

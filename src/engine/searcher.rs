@@ -48,10 +48,17 @@ pub struct Worth {
     pub amount: f64,
     /// The results that an honest device finds in it on average.
     pub results: f64,
-    /// The same for blocks, if that is known.
-    pub blocks: f64,
+    pub aim: Option<Aim>,
     /// Steps of the search, which are added up by name.
     pub counts: Vec<(&'static str, u64)>,
+}
+
+/// What an amount stands for, where that depends on the job.
+#[derive(Clone, Copy, Debug)]
+pub struct Aim {
+    /// Of the results that it counts. Amounts for different lengths do not add up to a rate.
+    pub length: u32,
+    pub blocks_per_amount: f64,
 }
 
 /// What a searcher can ask and tell while it prepares.

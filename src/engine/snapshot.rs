@@ -14,7 +14,7 @@ pub struct Snapshot {
     pub counts: Counts,
     pub blocks: u64,
     pub best_share: f64,
-    /// On average, at the rate and the targets so far.
+    /// On average, for the present target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds_per_block: Option<f64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

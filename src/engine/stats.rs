@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::snapshot::{Counts, Sensors, ServerSnapshot, falls_short};
-use super::{DeviceSnapshot, DeviceState, Score, Snapshot, Verdict, Worth};
+use super::{Aim, DeviceSnapshot, DeviceState, Score, Snapshot, Verdict, Worth};
 
 const HASH_RATE: &str = "H/s";
 /// What a recent rate covers.
@@ -25,7 +25,7 @@ pub struct Progress {
 pub struct Stats {
     pub unit: &'static str,
     began: Instant,
-    /// From then on the averages stand still.
+    /// When mining was told to stop. The averages then wait only for the launches in flight.
     pub ended: Option<Instant>,
     devices: Vec<DeviceStats>,
     blocks: u64,
@@ -42,7 +42,8 @@ pub struct DeviceStats {
     pub figures: BTreeMap<&'static str, f64>,
     steps: BTreeMap<&'static str, u64>,
     results_by_length: BTreeMap<u32, u64>,
-    expected_blocks: f64,
+    /// That of its last launch.
+    aim: Option<Aim>,
     pub pci: Option<String>,
     pub sensors: Sensors,
     pub facts: BTreeMap<&'static str, f64>,
@@ -59,6 +60,8 @@ pub struct DeviceStats {
     slowest_job_switch: Duration,
     /// The start of the first launch and the end of the last.
     active: Option<(Instant, Instant)>,
+    /// The reading of `searched` that the averages count from.
+    origin: Option<(Instant, f64)>,
     /// Readings of `searched`, back to just before the window.
     samples: VecDeque<(Instant, f64)>,
 }
@@ -122,7 +125,7 @@ impl Stats {
             *results_by_length.entry(length).or_default() += count;
         }
         let block_rate =
-            |device: &DeviceStats| Some(per_second(device.expected_blocks, end - device.active?.0));
+            |device: &DeviceStats| Some(device.average_rate(end) * device.aim?.blocks_per_amount);
         let blocks_per_second: f64 = self.devices.iter().filter_map(block_rate).sum();
         let first_launch = self.devices.iter().filter_map(|device| Some(device.active?.0)).min();
         Snapshot {
@@ -163,12 +166,19 @@ impl DeviceStats {
     pub fn record(&mut self, progress: &Progress, now: Instant) -> Option<String> {
         let first = self.active.map_or(progress.started, |(first, _)| first.min(progress.started));
         self.active = Some((first, now));
-        if self.samples.is_empty() {
-            self.samples.push_back((first, 0.0));
+        let Worth { amount, results, aim, counts } = &progress.worth;
+        if aim.zip(self.aim).is_some_and(|(new, old)| new.length != old.length) {
+            self.origin = None;
+            self.samples.clear();
         }
-        let Worth { amount, results, blocks, counts } = &progress.worth;
+        self.aim = aim.or(self.aim);
+        let origin = self.origin.get_or_insert((progress.started, self.searched));
+        // Another thread's launch may have started sooner.
+        origin.0 = origin.0.min(progress.started);
+        if self.samples.is_empty() {
+            self.samples.push_back(*origin);
+        }
         self.searched += amount;
-        self.expected_blocks += blocks;
         counts.iter().for_each(|(name, count)| *self.steps.entry(name).or_default() += count);
         progress
             .lengths
@@ -218,6 +228,13 @@ impl DeviceStats {
         }
     }
 
+    /// Up to `end`, or to the end of the last launch if that is later.
+    fn average_rate(&self, end: Instant) -> f64 {
+        self.origin.zip(self.active).map_or(0.0, |((since, searched), (_, last))| {
+            per_second(self.searched - searched, end.max(last) - since)
+        })
+    }
+
     fn snapshot(&self, now: Instant, end: Instant) -> DeviceSnapshot {
         let (first, last) = self.active.unwrap_or((now, now));
         let is_working =
@@ -233,7 +250,7 @@ impl DeviceStats {
             sensors: self.sensors,
             per_joule: self.sensors.power.filter(|&watts| watts > 0.0).map(|watts| rate / watts),
             facts: self.facts.clone(),
-            average_rate: per_second(self.searched, end - first),
+            average_rate: self.average_rate(end),
             searched: self.searched,
             counts: self.counts,
             figures: self.figures.clone(),
@@ -246,7 +263,7 @@ impl DeviceStats {
             checked: self.checked,
             expected: self.expected,
             slowest_job_switch_ms: self.slowest_job_switch.as_secs_f64() * 1e3,
-            sustained_rate: per_second(self.searched, last - first),
+            sustained_rate: self.average_rate(last),
         }
     }
 }
@@ -259,29 +276,73 @@ fn per_second(amount: f64, span: Duration) -> f64 {
 mod tests {
     use super::*;
 
+    /// One device, and a clock in milliseconds.
+    struct Timeline(Stats);
+
+    impl Timeline {
+        fn new() -> Self {
+            let mut stats = Stats::new(Instant::now());
+            stats.add_device("gpu0", "card", 1);
+            stats.device(0).workers[0] = DeviceState::Ready;
+            Self(stats)
+        }
+
+        fn at(&self, millis: u64) -> Instant {
+            self.0.began + Duration::from_millis(millis)
+        }
+
+        /// Fills the span with launches of 10 ms.
+        fn mine(&mut self, span: std::ops::Range<u64>, amount: f64, aim: Option<Aim>) {
+            for millis in span.step_by(10) {
+                let (started, ended) = (self.at(millis), self.at(millis + 10));
+                let worth = Worth { amount, results: 1.0, aim, counts: Vec::new() };
+                let progress =
+                    Progress { started, worth, checked: 1, lengths: Vec::new(), job_switch: None };
+                assert_eq!(self.0.device(0).record(&progress, ended), None);
+            }
+        }
+
+        fn snapshot(&self, millis: u64) -> Snapshot {
+            self.0.snapshot(self.at(millis))
+        }
+
+        fn rates(&self, millis: u64) -> (f64, f64) {
+            let snapshot = self.snapshot(millis);
+            (snapshot.rate.round(), snapshot.average_rate.round())
+        }
+    }
+
     #[test]
     fn a_silent_device_falls_to_zero_and_its_average_decays() {
-        let began = Instant::now();
-        let at = |millis| began + Duration::from_millis(millis);
-        let mut stats = Stats::new(began);
-        stats.add_device("gpu0", "card", 1);
-        stats.device(0).workers[0] = DeviceState::Ready;
-        for launch in 0..3000 {
-            let started = at(launch * 10);
-            let worth = Worth { amount: 10.0, results: 1.0, ..Worth::default() };
-            let progress =
-                Progress { started, worth, checked: 1, lengths: Vec::new(), job_switch: None };
-            assert_eq!(stats.device(0).record(&progress, at(launch * 10 + 10)), None);
-        }
-        let rates = |millis| {
-            let snapshot = stats.snapshot(at(millis));
-            (snapshot.rate.round(), snapshot.average_rate.round())
-        };
-        assert_eq!(rates(30_000), (1000.0, 1000.0));
-        assert_eq!(rates(35_000).0, 500.0);
-        assert_eq!(rates(60_000), (0.0, 500.0));
-        stats.ended = Some(at(30_000));
-        let later = stats.snapshot(at(60_000));
-        assert_eq!((later.seconds, later.rate, later.average_rate), (30.0, 0.0, 1000.0));
+        let mut timeline = Timeline::new();
+        timeline.mine(0..30_000, 10.0, None);
+        assert_eq!(timeline.rates(30_000), (1000.0, 1000.0));
+        assert_eq!(timeline.rates(35_000).0, 500.0);
+        assert_eq!(timeline.rates(60_000), (0.0, 500.0));
+    }
+
+    #[test]
+    fn the_last_average_covers_the_launches_in_flight_and_no_more() {
+        let mut timeline = Timeline::new();
+        timeline.0.ended = Some(timeline.at(1000));
+        timeline.mine(0..1020, 10.0, None);
+        assert_eq!(timeline.snapshot(60_000).seconds, 1.0);
+        assert_eq!(timeline.rates(60_000), (0.0, 1000.0));
+    }
+
+    #[test]
+    fn rates_start_afresh_at_another_length_and_the_wait_is_for_the_last_target() {
+        let mut timeline = Timeline::new();
+        let aim = |length, blocks_per_amount| Some(Aim { length, blocks_per_amount });
+        timeline.mine(0..1000, 1e9, aim(2, 1.0));
+        timeline.mine(1000..2000, 10.0, aim(8, 1e-3));
+        assert_eq!(timeline.rates(2000), (1000.0, 1000.0));
+        assert_eq!(timeline.snapshot(2000).seconds_per_block.unwrap().round(), 1.0);
+
+        timeline.mine(2000..3000, 0.0, None);
+        timeline.mine(3000..4000, 20.0, aim(8, 1e-4));
+        assert_eq!(timeline.rates(4000), (1000.0, 1000.0));
+        assert_eq!(timeline.snapshot(4000).seconds_per_block.unwrap().round(), 10.0);
+        assert_eq!(timeline.snapshot(4000).devices[0].searched, 1e11 + 3000.0);
     }
 }

@@ -12,7 +12,7 @@ use super::plan::{Candidate, Plan, Sieve, Tuning, WINDOW, hash_of};
 use super::trial;
 use super::wheel::Wheel;
 use crate::chains::bitcoin::Header;
-use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape, Worth};
+use crate::engine::{Aim, Bar, Harvest, Index, Lease, Preparation, Searcher, Shape, Worth};
 
 /// An index stands for this much sieving, in rows of full windows, whatever the tuning. It gives the
 /// search for a header about a sixteenth of the time.
@@ -92,7 +92,7 @@ struct Launch {
     /// For a candidate.
     chance_of_report: f64,
     chance_of_chain: f64,
-    blocks_per_chain: f64,
+    aim: Aim,
 }
 
 pub struct Search<S> {
@@ -163,7 +163,10 @@ impl<S: Stages> Search<S> {
             members,
             chance_of_report: self.odds.of_chain(&plan, members),
             chance_of_chain: self.odds.of_chain(&plan, sieve.length),
-            blocks_per_chain: job.blocks_per_chain(),
+            aim: Aim {
+                length: sieve.length,
+                blocks_per_amount: job.blocks_per_chain() / SECONDS_PER_DAY,
+            },
         }))
     }
 }
@@ -224,7 +227,7 @@ impl<S: Stages> Searcher<Job> for Search<S> {
         self.worth = Worth {
             amount: candidates * launch.chance_of_chain * SECONDS_PER_DAY,
             results: candidates * launch.chance_of_report * share_kept,
-            blocks: candidates * launch.chance_of_chain * launch.blocks_per_chain,
+            aim: Some(launch.aim),
             counts,
         };
         let claim = |chain: Candidate| Claim {
