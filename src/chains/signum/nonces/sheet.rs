@@ -1,10 +1,13 @@
 //! Nonces in host memory, laid out like a plot: a row for each scoop, a column for each nonce.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use parking_lot::{
+    MappedRwLockReadGuard, MappedRwLockWriteGuard, RwLock, RwLockReadGuard, RwLockWriteGuard,
+};
 
 use crate::chains::signum::{SCOOP_BYTES, SCOOPS, Scoop};
 use crate::memory::Slab;
@@ -18,13 +21,13 @@ const MANY_BANDS: usize = 128;
 pub struct Sheet {
     width: usize,
     band_rows: usize,
-    bands: Vec<Mutex<Slab<Scoop>>>,
+    bands: Vec<RwLock<Slab<Scoop>>>,
 }
 
 impl Sheet {
     pub fn new(width: usize) -> Result<Self> {
         let band_rows = (BAND_BYTES / (width * SCOOP_BYTES)).clamp(1, SCOOPS);
-        let band = |first: usize| Slab::new(band_rows.min(SCOOPS - first) * width).map(Mutex::new);
+        let band = |first: usize| Slab::new(band_rows.min(SCOOPS - first) * width).map(RwLock::new);
         Ok(Self {
             width,
             band_rows,
@@ -46,7 +49,7 @@ impl Sheet {
                     .iter()
                     .skip(first)
                     .step_by(CLAIMERS)
-                    .for_each(|band| band.lock().touch())
+                    .for_each(|band| band.write().touch())
             });
         }
     }
@@ -55,9 +58,19 @@ impl Sheet {
         self.width
     }
 
-    pub fn row(&self, row: usize) -> MappedMutexGuard<'_, [Scoop]> {
-        let band = self.bands[row / self.band_rows].lock();
-        MutexGuard::map(band, |band| &mut band[row % self.band_rows * self.width..][..self.width])
+    pub fn row(&self, row: usize) -> MappedRwLockReadGuard<'_, [Scoop]> {
+        let (band, place) = self.locate(row);
+        RwLockReadGuard::map(band.read(), |band| &band[place])
+    }
+
+    pub fn row_mut(&self, row: usize) -> MappedRwLockWriteGuard<'_, [Scoop]> {
+        let (band, place) = self.locate(row);
+        RwLockWriteGuard::map(band.write(), |band| &mut band[place])
+    }
+
+    fn locate(&self, row: usize) -> (&RwLock<Slab<Scoop>>, Range<usize>) {
+        let first = row % self.band_rows * self.width;
+        (&self.bands[row / self.band_rows], first..first + self.width)
     }
 
     pub fn holds(&self, column: usize, nonce: &[Scoop]) -> bool {

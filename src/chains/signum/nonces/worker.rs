@@ -120,7 +120,7 @@ impl Worker<'_> {
         generator.finish(&|row, scoops| {
             seen.iter().for_each(|(place, nonce)| nonce.lock()[row] = scoops[*place]);
             if let Some(sheet) = &stretch.ticket.sheet {
-                sheet.row(row)[stretch.columns.clone()].copy_from_slice(scoops);
+                sheet.row_mut(row)[stretch.columns.clone()].copy_from_slice(scoops);
             }
         })?;
         for ((place, expected), (_, made)) in samples.drain(..).zip(&seen) {

@@ -97,7 +97,7 @@ fn read_as_poc2(
         {
             let partner = if plot.layout.poc == Poc::One { SCOOPS - 1 - row } else { row };
             for (row, half) in [(row, 0..8), (partner, 8..16)] {
-                for (scoop, stored) in sheet.row(row)[first..].iter_mut().zip(stored) {
+                for (scoop, stored) in sheet.row_mut(row)[first..].iter_mut().zip(stored) {
                     scoop[half.clone()].copy_from_slice(&stored[half.clone()]);
                 }
             }
