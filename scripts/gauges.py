@@ -25,3 +25,7 @@ def descriptors(pid: int) -> int:
 def peak_resident_mb(pid: int) -> float:
     status = Path(f"/proc/{pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+
+def bytes_written(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/io").read_text().partition("wchar:")[2].split()[0])
