@@ -1,11 +1,13 @@
 //! The plain checks that the orecart miner holds every result to, for pools, explorers and tests.
-//! None of them touches a device, a file or the network.
+//! None of them touches a device, a file or the network. With `default-features = false` the crate is
+//! only these, and needs little more than the hash crates.
 //!
 //! | Chains | Check |
 //! |---|---|
 //! | Bitcoin, Litecoin | [`sha256d`], [`scrypt`], [`target_of_bits`] |
 //! | Decred | [`decred_blake3`], [`decred_blake256`], [`target_of_bits`] |
 //! | Ethereum before the Merge, Ethereum Classic | [`EthashCache`] |
+//! | Ravencoin, Firo, Evrmore, Meowcoin, Zano | [`ProgPowCache`] |
 //! | Primecoin | [`primecoin_chain`] |
 //! | Signum | [`signum_hit`] |
 //!
@@ -51,30 +53,45 @@
 // scripts/fuzz.sh builds this as a program, whose `main` is libFuzzer's.
 #![cfg_attr(fuzzing, no_main)]
 
-mod cache;
+#[cfg(feature = "miner")]
 mod chains;
-mod check;
+#[cfg(feature = "miner")]
 mod cli;
+#[cfg(feature = "miner")]
 mod engine;
-#[cfg(any(test, fuzzing))]
-mod fuzz;
-mod memory;
+#[cfg(feature = "miner")]
+mod hardware;
+#[cfg(feature = "miner")]
+mod keys;
+#[cfg(feature = "miner")]
+mod miner;
+#[cfg(feature = "miner")]
 mod monitor;
+#[cfg(feature = "miner")]
 mod net;
+#[cfg(feature = "miner")]
 mod opencl;
+#[cfg(feature = "miner")]
+mod os;
+mod reference;
+#[cfg(feature = "miner")]
+mod settings;
+#[cfg(feature = "miner")]
 mod simd;
-mod small_file;
-#[cfg(test)]
-mod vectors;
+#[cfg(any(test, fuzzing))]
+mod tests;
+#[cfg(feature = "miner")]
+mod util;
 
-pub use check::{
-    Error, EthashCache, EthashProof, Hash, PrimeChain, decred_blake3, decred_blake256,
-    primecoin_chain, scrypt, sha256d, signum_hit, target_of_bits,
+pub use reference::Error;
+pub use reference::api::{
+    EthashCache, EthashProof, Hash, PrimeChain, ProgPow, ProgPowCache, decred_blake3,
+    decred_blake256, primecoin_chain, scrypt, sha256d, signum_hit, target_of_bits,
 };
 
 /// The `orecart` program itself, for `main.rs`. It ends the process.
+#[cfg(feature = "miner")]
 #[doc(hidden)]
 pub fn main() -> ! {
-    // Exit handlers must not run: a driver's can crash or hang while a worker is still inside it.
-    signal_hook::low_level::exit(cli::run() as i32)
+    os::process::exit(cli::run() as i32)
 }
