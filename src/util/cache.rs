@@ -7,9 +7,11 @@ use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
+use crate::os::folders;
+
 const CHECKSUM_BYTES: usize = 32;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Cache {
     folder: Option<PathBuf>,
 }
@@ -23,12 +25,10 @@ impl Cache {
     /// `ORECART_CACHE_DIR`, or the platform's cache folder.
     pub fn for_user() -> Self {
         let chosen = env::var_os("ORECART_CACHE_DIR").filter(|folder| !folder.is_empty());
-        let usual = || Some(dirs::cache_dir()?.join("orecart"));
-        Self { folder: chosen.map(PathBuf::from).or_else(usual) }
+        chosen.map(PathBuf::from).or_else(folders::cache).map_or(Self { folder: None }, Self::at)
     }
 
-    #[cfg(test)]
-    pub fn at(folder: &std::path::Path) -> Self {
+    pub fn at(folder: impl Into<PathBuf>) -> Self {
         Self { folder: Some(folder.into()) }
     }
 

@@ -9,7 +9,7 @@ use memmap2::MmapMut;
 use sysinfo::System;
 
 pub const HUGE_PAGE: usize = 2 << 20;
-const SMALLEST_PAGE: usize = 4 << 10;
+const SMALL_PAGE: usize = 4 << 10;
 
 /// Zeroed memory in huge pages where the system has them, which makes random reads much faster.
 /// It is aligned well enough for direct I/O.
@@ -34,7 +34,7 @@ impl<T: Pod> Slab<T> {
     /// Makes it take its memory now. Asking Linux to would lock the address space meanwhile, and
     /// hold up a GPU's driver for seconds.
     pub fn touch(&mut self) {
-        for byte in self.map[self.bytes.clone()].iter_mut().step_by(SMALLEST_PAGE) {
+        for byte in self.map[self.bytes.clone()].iter_mut().step_by(SMALL_PAGE) {
             *byte = std::hint::black_box(*byte);
         }
     }
@@ -52,6 +52,14 @@ impl<T: Pod> DerefMut for Slab<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         bytemuck::cast_slice_mut(&mut self.map[self.bytes.clone()])
     }
+}
+
+/// Fails now, with a plain error, under a limit on address space that leaves less than this. Threads
+/// and small allocations could only abort later.
+pub fn expect_address_space(bytes: usize) -> Result<()> {
+    MmapMut::map_anon(bytes).map(drop).with_context(|| {
+        format!("it needs at least {} MiB of memory; see `ulimit -v`", bytes >> 20)
+    })
 }
 
 /// The bytes that this process could take without swapping or passing its container's limit.

@@ -1,0 +1,9 @@
+//! Small tools that know nothing of mining.
+
+pub mod cache;
+mod misconfigured;
+pub mod parallel;
+pub mod small_file;
+pub mod units;
+
+pub use self::misconfigured::Misconfigured;
