@@ -4,7 +4,7 @@ use std::ops::{Add, BitAnd, BitOr, BitXor, Sub};
 
 use super::Wide;
 
-pub const MOST_LANES: usize = 16;
+pub const MAX_LANES: usize = 16;
 
 /// A vector of `u32`. Sums wrap, and shift counts run from 1 to 31.
 ///
@@ -25,9 +25,9 @@ pub trait Lanes:
 
     fn splat(word: u32) -> Self;
     /// Reads the first `COUNT` words.
-    fn from_array(words: [u32; MOST_LANES]) -> Self;
+    fn from_array(words: [u32; MAX_LANES]) -> Self;
     /// Fills the first `COUNT` words.
-    fn to_array(self) -> [u32; MOST_LANES];
+    fn to_array(self) -> [u32; MAX_LANES];
     fn shift_left(self, bits: u32) -> Self;
     fn shift_right(self, bits: u32) -> Self;
     /// A bit for each lane that is at most the same lane of `limit`, unsigned.
@@ -56,13 +56,13 @@ pub trait Lanes:
         self.shift_right(bits) | self.shift_left(32 - bits)
     }
 
-    /// In SHA-256's rounds this reuses the last round's `self ^ b` as `b ^ c`.
+    /// Bitwise majority, written so that SHA-256 reuses the last round's `self ^ b` as `b ^ c`.
     #[inline(always)]
     fn majority(self, b: Self, c: Self) -> Self {
         b ^ ((self ^ b) & (b ^ c))
     }
 
-    /// `self` is the operand that is ready last.
+    /// Three-way XOR. For the lowest latency, `self` should be the operand that is ready last.
     #[inline(always)]
     fn xor3(self, b: Self, c: Self) -> Self {
         self ^ (b ^ c).opaque()
@@ -78,15 +78,15 @@ pub trait Lanes:
         self ^ other ^ Self::splat(u32::MAX)
     }
 
-    /// The same value, which the compiler may not regroup with the sum that it goes into. Left
-    /// alone, it adds constants last, on the path that the next round is waiting for.
+    /// An optimisation barrier that keeps the compiler from reordering a sum. It would otherwise add
+    /// constants last, on the critical path to the next round.
     #[inline(always)]
     fn settled(self) -> Self {
         self
     }
 
-    /// The same value, which the compiler may not look into. It would turn a shift and an
-    /// addition into a multiplication, which has five times their latency.
+    /// An optimisation barrier that hides the value from the compiler. It would otherwise turn a shift
+    /// and an addition into a multiplication, which has five times their latency.
     #[inline(always)]
     fn opaque(self) -> Self {
         self
@@ -144,14 +144,14 @@ macro_rules! vector {
         }
 
         #[inline(always)]
-        fn from_array(words: [u32; super::MOST_LANES]) -> Self {
-            let [first, ..]: [_; super::MOST_LANES / $count] = bytemuck::must_cast(words);
+        fn from_array(words: [u32; super::MAX_LANES]) -> Self {
+            let [first, ..]: [_; super::MAX_LANES / $count] = bytemuck::must_cast(words);
             Self(first)
         }
 
         #[inline(always)]
-        fn to_array(self) -> [u32; super::MOST_LANES] {
-            bytemuck::must_cast([self.0; super::MOST_LANES / $count])
+        fn to_array(self) -> [u32; super::MAX_LANES] {
+            bytemuck::must_cast([self.0; super::MAX_LANES / $count])
         }
 
         #[inline(always)]
@@ -183,3 +183,10 @@ macro_rules! vector {
     }};
 }
 pub(super) use vector;
+
+/// Code that runs on any width of vector.
+pub trait Routine {
+    type Output;
+
+    fn run<L: Lanes>(self) -> Self::Output;
+}

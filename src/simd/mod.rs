@@ -19,10 +19,8 @@ use std::fmt;
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 pub(crate) use lanes::unroll;
-pub use lanes::{Lanes, MOST_LANES};
+pub use lanes::{Lanes, MAX_LANES, Routine};
 pub use wide::Wide;
-#[cfg(all(test, target_arch = "x86_64"))]
-pub use x86::link_a_function_out_of_line;
 
 /// An instruction set, best first.
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
@@ -68,13 +66,6 @@ impl fmt::Display for Level {
     }
 }
 
-/// Code that runs on any width of vector.
-pub trait Routine {
-    type Output;
-
-    fn run<L: Lanes>(self) -> Self::Output;
-}
-
 /// A level that this processor has.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Simd(Level);
@@ -107,8 +98,12 @@ impl Simd {
         if self.0 == Level::ShaNi { widest().unwrap_or(Self(Level::Scalar)) } else { self }
     }
 
-    /// Zen 5 takes two cycles for a sum of vectors, and can start four in each. AVX-512 has the
-    /// registers to give it a second hash to work on meanwhile.
+    pub fn avx512(self) -> Option<WithAvx512> {
+        (self.lanes().0 == Level::Avx512).then_some(WithAvx512(()))
+    }
+
+    /// True on Zen 5 with AVX-512. Its vector additions take two cycles, and four can start in each,
+    /// so interleaving a second hash pays. Only AVX-512 has the registers for that.
     pub fn has_slow_sums(self) -> bool {
         #[cfg(target_arch = "x86_64")]
         if self.lanes().0 == Level::Avx512 {
@@ -126,12 +121,12 @@ impl Simd {
         match self.lanes().0 {
             // SAFETY: a `Simd` holds only a level that was detected.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx512 => unsafe { x86::run_avx512(routine) },
+            Level::Avx512 => unsafe { x86::OnX86::run_avx512(routine) },
             // SAFETY: as above.
             #[cfg(target_arch = "x86_64")]
-            Level::Avx2 => unsafe { x86::run_avx2(routine) },
+            Level::Avx2 => unsafe { x86::OnX86::run_avx2(routine) },
             #[cfg(target_arch = "x86_64")]
-            Level::Sse2 => x86::run_sse2(routine),
+            Level::Sse2 => x86::OnX86::run_sse2(routine),
             #[cfg(target_arch = "aarch64")]
             Level::Neon => neon::run(routine),
             _ => scalar::run(routine),
@@ -139,7 +134,21 @@ impl Simd {
     }
 }
 
-/// Asks for the cache line that `value` starts in, where Rust has a way to.
+/// Proof that the processor has AVX-512, for a routine that is worth compiling only for that.
+#[derive(Clone, Copy)]
+pub struct WithAvx512(());
+
+impl WithAvx512 {
+    pub fn run<R: Routine>(self, routine: R) -> R::Output {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: only a `Simd` that has detected the level makes this type.
+        return unsafe { x86::OnX86::run_avx512(routine) };
+        #[cfg(not(target_arch = "x86_64"))]
+        scalar::run(routine)
+    }
+}
+
+/// Prefetches the cache line that `value` starts in. Does nothing except on x86-64.
 #[inline(always)]
 pub fn prefetch<T>(value: &T) {
     #[cfg(target_arch = "x86_64")]
@@ -151,7 +160,7 @@ pub fn prefetch<T>(value: &T) {
     let _ = value;
 }
 
-/// The processor's name, where it tells.
+/// The processor's brand string, or else its architecture.
 pub fn processor_name() -> String {
     #[cfg(target_arch = "x86_64")]
     if let Some(brand) = raw_cpuid::CpuId::new().get_processor_brand_string() {
@@ -174,8 +183,9 @@ mod tests {
             let edges = [0, 1, 0x7fff_ffff, 0x8000_0000, u32::MAX];
             for _ in 0..500 {
                 let mut word = || if rng.bool() { edges[rng.usize(..5)] } else { rng.u32(..) };
-                let [a, b] = [(); 2].map(|()| [(); MOST_LANES].map(|()| word()));
-                let (x, y) = (L::from_fn(|lane| a[lane]), L::from_fn(|lane| b[lane]));
+                let [a, b] = [(); 2].map(|()| [(); MAX_LANES].map(|()| word()));
+                let x = L::from_fn(|lane| a[lane]);
+                let y = L::from_fn(|lane| b[lane]);
                 let same = |vector: L, plain: &dyn Fn(u32, u32) -> u32| {
                     let expected: Vec<_> = (0..L::COUNT).map(|i| plain(a[i], b[i])).collect();
                     assert_eq!(vector.to_array()[..L::COUNT], expected);

@@ -12,7 +12,7 @@ pub fn run<R: Routine>(routine: R) -> R::Output {
 vector!(Neon(uint32x4_t): vaddq_u32, vsubq_u32, vandq_u32, vorrq_u32, veorq_u32);
 
 impl Lanes for Neon {
-    /// Its scalar multipliers are as fast as its vector ones.
+    /// Plain `u64`, because Arm's scalar multipliers are as fast as its vector ones.
     type Wide = u64;
 
     vector!(@conversions 4, vzip1q_u32, vzip2q_u32);

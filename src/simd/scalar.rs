@@ -2,7 +2,7 @@
 
 use std::num::Wrapping;
 
-use super::{Lanes, MOST_LANES, Routine};
+use super::{Lanes, MAX_LANES, Routine};
 
 pub fn run<R: Routine>(routine: R) -> R::Output {
     routine.run::<Wrapping<u32>>()
@@ -19,13 +19,13 @@ impl Lanes for Wrapping<u32> {
     }
 
     #[inline(always)]
-    fn from_array(words: [u32; MOST_LANES]) -> Self {
+    fn from_array(words: [u32; MAX_LANES]) -> Self {
         Self(words[0])
     }
 
     #[inline(always)]
-    fn to_array(self) -> [u32; MOST_LANES] {
-        [self.0; MOST_LANES]
+    fn to_array(self) -> [u32; MAX_LANES] {
+        [self.0; MAX_LANES]
     }
 
     #[inline(always)]

@@ -3,9 +3,9 @@
 pub trait Wide: bytemuck::Pod {
     const COUNT: usize = size_of::<Self>() / 8;
 
-    /// Wraps.
+    /// Wrapping addition.
     fn plus(self, other: Self) -> Self;
-    /// The product of the low 32 bits of each.
+    /// The 64-bit product of the low 32 bits of each lane.
     fn times(self, other: Self) -> Self;
     fn and(self, other: Self) -> Self;
     fn shift_right(self, bits: u32) -> Self;

@@ -7,18 +7,35 @@ use std::arch::x86_64::*;
 use super::lanes::vector;
 use super::{Lanes, Routine, Wide};
 
-pub fn run_sse2<R: Routine>(routine: R) -> R::Output {
-    routine.run::<Sse2>()
+/// A trait and not functions, so that rustc compiles each copy with its routine's module. As
+/// functions they would all share one codegen unit, which keeps one core busy for minutes.
+pub trait OnX86: Routine {
+    fn run_sse2(self) -> Self::Output;
+
+    /// # Safety
+    /// The processor must have AVX2, BMI1 and BMI2.
+    unsafe fn run_avx2(self) -> Self::Output;
+
+    /// # Safety
+    /// The processor must have those, and AVX-512 F and BW.
+    unsafe fn run_avx512(self) -> Self::Output;
 }
 
-#[target_feature(enable = "avx2,bmi1,bmi2")]
-pub fn run_avx2<R: Routine>(routine: R) -> R::Output {
-    routine.run::<Avx2>()
-}
+impl<R: Routine> OnX86 for R {
+    #[inline(never)]
+    fn run_sse2(self) -> R::Output {
+        self.run::<Sse2>()
+    }
 
-#[target_feature(enable = "avx512f,avx512bw,bmi1,bmi2")]
-pub fn run_avx512<R: Routine>(routine: R) -> R::Output {
-    routine.run::<Avx512>()
+    #[target_feature(enable = "avx2,bmi1,bmi2")]
+    unsafe fn run_avx2(self) -> R::Output {
+        self.run::<Avx2>()
+    }
+
+    #[target_feature(enable = "avx512f,avx512bw,bmi1,bmi2")]
+    unsafe fn run_avx512(self) -> R::Output {
+        self.run::<Avx512>()
+    }
 }
 
 vector!(Sse2(__m128i): _mm_add_epi32, _mm_sub_epi32, _mm_and_si128, _mm_or_si128, _mm_xor_si128);
@@ -191,15 +208,4 @@ impl Lanes for Avx512 {
         // SAFETY: only `run_avx512` uses this type.
         unsafe { _mm512_cmple_epu32_mask(self.0, limit.0).into() }
     }
-}
-
-/// Lets the test that searches for calls of intrinsics show that it sees one.
-#[cfg(test)]
-pub fn link_a_function_out_of_line() {
-    #[inline(never)]
-    unsafe fn out_of_line(vector: &mut __m256i) {
-        // SAFETY: nothing calls this.
-        *vector = unsafe { _mm256_mullo_epi32(*vector, *vector) };
-    }
-    std::hint::black_box(out_of_line as unsafe fn(&mut __m256i));
 }
