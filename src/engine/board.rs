@@ -1,4 +1,4 @@
-//! Where sources post work and workers pick it up. The newest job wins: nothing queues here.
+//! Where work is posted and workers pick it up.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,71 +6,82 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::leases::SharedLeases;
-use super::{Job, findings};
-
-/// How much of a job its source wants.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Goal {
-    /// Every winner, as a pool does.
-    Every,
-    /// Only the lowest: nothing past a winner is leased.
-    Lowest,
-}
-
-/// A posted job, with what is left of it and where its winners go.
-pub struct Work<J: Job> {
-    pub job: Arc<J>,
-    pub goal: Goal,
-    pub leases: SharedLeases,
-    pub findings: findings::Sender<J>,
-}
-
-pub struct Board<J: Job> {
-    state: Mutex<State<J>>,
+/// Holds one piece of work in each numbered slot. A newer one replaces it, so nothing queues here.
+pub struct JobBoard<W> {
+    state: Mutex<State<W>>,
     changed: Condvar,
 }
 
-struct State<J: Job> {
-    /// Each source's latest work, by rank. Devices take the first.
-    posted: BTreeMap<usize, Arc<Work<J>>>,
-    /// When the first of them last changed.
+struct State<W> {
+    posted: BTreeMap<usize, Arc<W>>,
+    /// The slots that count, best first. Until it is set, all do, by number.
+    order: Option<Vec<usize>>,
+    /// When the current work last changed.
     since: Instant,
     revision: u64,
-    closed: bool,
+    is_closed: bool,
 }
 
-impl<J: Job> Board<J> {
-    pub fn new() -> Self {
-        let state =
-            State { posted: BTreeMap::new(), since: Instant::now(), revision: 0, closed: false };
-        Self { state: Mutex::new(state), changed: Condvar::new() }
+impl<W> State<W> {
+    fn first(&self) -> Option<&Arc<W>> {
+        match &self.order {
+            Some(order) => order.iter().find_map(|slot| self.posted.get(slot)),
+            None => self.posted.values().next(),
+        }
+    }
+}
+
+impl<W> JobBoard<W> {
+    pub fn shared() -> Arc<Self> {
+        let state = State {
+            posted: BTreeMap::new(),
+            order: None,
+            since: Instant::now(),
+            revision: 0,
+            is_closed: false,
+        };
+        Arc::new(Self { state: Mutex::new(state), changed: Condvar::new() })
     }
 
-    pub fn post(&self, rank: usize, work: Work<J>) {
-        self.change(|state| drop(state.posted.insert(rank, Arc::new(work))));
+    pub fn post(&self, slot: usize, work: Arc<W>) {
+        self.change(|state| drop(state.posted.insert(slot, work)));
     }
 
-    pub fn withdraw(&self, rank: usize) {
-        self.change(|state| drop(state.posted.remove(&rank)));
+    pub fn withdraw(&self, slot: usize) {
+        self.change(|state| drop(state.posted.remove(&slot)));
+    }
+
+    pub fn set_order(&self, slots: Vec<usize>) {
+        self.change(|state| state.order = Some(slots));
     }
 
     /// Tells the workers to finish their launches and end.
     pub fn close(&self) {
-        self.change(|state| state.closed = true);
+        self.change(|state| state.is_closed = true);
     }
 
-    /// Has idle workers look again, because a lease was given back or a source has caught up.
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().is_closed
+    }
+
+    /// Wakes idle workers: a lease was given back, a source has caught up, or a pause has ended.
     pub fn wake(&self) {
         self.change(|_| ());
     }
 
-    pub fn current(&self) -> Option<Arc<Work<J>>> {
+    /// The work of the first slot that has any.
+    pub fn current(&self) -> Option<Arc<W>> {
         let state = self.state.lock();
-        state.posted.values().next().filter(|_| !state.closed).cloned()
+        state.first().filter(|_| !state.is_closed).cloned()
     }
 
-    pub fn is_current(&self, work: &Arc<Work<J>>) -> bool {
+    /// The work of every slot, by number.
+    pub fn all(&self) -> Vec<Arc<W>> {
+        let state = self.state.lock();
+        state.posted.values().filter(|_| !state.is_closed).cloned().collect()
+    }
+
+    pub fn is_current(&self, work: &Arc<W>) -> bool {
         self.current().is_some_and(|current| Arc::ptr_eq(&current, work))
     }
 
@@ -85,14 +96,14 @@ impl<J: Job> Board<J> {
     /// Sleeps until the board differs from revision `seen`, or for `longest`. False once it is closed.
     pub fn wait(&self, seen: u64, longest: Option<Duration>) -> bool {
         let mut state = self.state.lock();
-        let is_same = |state: &mut State<J>| state.revision == seen && !state.closed;
+        let is_same = |state: &mut State<W>| state.revision == seen && !state.is_closed;
         self.changed.wait_while_for(&mut state, is_same, longest.unwrap_or(Duration::MAX));
-        !state.closed
+        !state.is_closed
     }
 
-    fn change(&self, edit: impl FnOnce(&mut State<J>)) {
+    fn change(&self, edit: impl FnOnce(&mut State<W>)) {
         let mut state = self.state.lock();
-        let first = |state: &State<J>| state.posted.values().next().map(Arc::as_ptr);
+        let first = |state: &State<W>| state.first().map(Arc::as_ptr);
         let before = first(&state);
         edit(&mut state);
         if first(&state) != before {

@@ -1,8 +1,9 @@
-//! The only way from a device's claim to something that a source will send.
+//! Verifies a device's result with the reference code. Nothing else reaches a source.
 
 use std::sync::Arc;
 
-use super::{Bar, Job, Lease, Score};
+use super::quota::Permit;
+use super::{Job, Lease, ReportThreshold, Score};
 
 /// A proof that passed the plain check, with the job it was launched for.
 pub struct Verified<J: Job> {
@@ -10,6 +11,8 @@ pub struct Verified<J: Job> {
     proof: J::Proof,
     score: Box<Score>,
     device: usize,
+    /// The winner's place in the quota. Set when its source receives it.
+    pub(super) permit: Option<Permit>,
 }
 
 impl<J: Job> Verified<J> {
@@ -18,14 +21,14 @@ impl<J: Job> Verified<J> {
         job: &Arc<J>,
         proof: J::Proof,
         lease: Lease,
-        bar: Bar,
+        threshold: ReportThreshold,
         device: usize,
     ) -> Result<Self, String> {
         if !lease.contains(J::index_of(&proof)) {
             return Err("a result lies outside the range that was searched".into());
         }
-        let score = Box::new(job.check(&proof, bar)?);
-        Ok(Self { job: job.clone(), proof, score, device })
+        let score = Box::new(job.check(&proof, threshold)?);
+        Ok(Self { job: job.clone(), proof, score, device, permit: None })
     }
 
     pub fn job(&self) -> &Arc<J> {
@@ -40,16 +43,12 @@ impl<J: Job> Verified<J> {
         &self.score
     }
 
+    /// Frees its place in the quota before its verdict, for a winner that is unlikely to get one.
+    pub fn give_up_place(&self) {
+        self.permit.iter().for_each(|permit| permit.release(false));
+    }
+
     pub fn device(&self) -> usize {
         self.device
-    }
-}
-
-#[cfg(test)]
-impl<J: Job> Verified<J> {
-    /// Any proof, as if a device had reported it at the easiest bar.
-    pub fn of(job: &Arc<J>, proof: J::Proof) -> Self {
-        let lease = Lease { start: J::index_of(&proof), count: 1 };
-        Self::check(job, proof, lease, job.bar(1.0), 0).unwrap()
     }
 }

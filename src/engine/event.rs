@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Caption, Snapshot};
+use super::{Caption, Snapshot, Verdict};
 
 /// With `--json` each of these is a line of output, so names here are a public interface.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -61,17 +61,8 @@ pub enum Event {
         direction: Direction,
         text: String,
     },
-    Status(Snapshot),
-    Summary(Snapshot),
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[serde(tag = "verdict", content = "reason", rename_all = "snake_case")]
-pub enum Verdict {
-    Accepted,
-    Rejected(String),
-    /// Right, but too late.
-    Stale(String),
+    Status(Box<Snapshot>),
+    Summary(Box<Snapshot>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -2,11 +2,12 @@
 //! cannot trap a device: workers just start no more of its job while the queue is long.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 
 use tokio::sync::mpsc;
 
-use super::board::Board;
+use super::board::JobBoard;
 use super::{Job, Verified};
 
 /// Findings that may wait for a source before the devices are held up.
@@ -31,7 +32,7 @@ pub struct Queue<J: Job> {
 impl<J: Job> Sender<J> {
     pub fn send(&self, finding: Finding<J>) {
         self.waiting.fetch_add(1, SeqCst);
-        // It fails only when the source is gone.
+        // Sending fails only when the source is gone.
         let _ = self.channel.send(finding);
     }
 
@@ -50,8 +51,8 @@ impl<J: Job> Queue<J> {
         Sender { channel: self.sender.channel.clone(), waiting: self.sender.waiting.clone() }
     }
 
-    /// Wakes the workers of `board` when there is room again. Cancel safe.
-    pub async fn receive(&mut self, board: &Board<J>) -> Finding<J> {
+    /// Waits for the next finding, and wakes `board`'s workers once the backlog clears. Cancel safe.
+    pub async fn receive<W>(&mut self, board: &JobBoard<W>) -> Finding<J> {
         let finding = self.receiver.recv().await.expect("the queue holds a sender");
         if self.sender.waiting.fetch_sub(1, SeqCst) == BACKLOG {
             board.wake();

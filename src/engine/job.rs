@@ -10,22 +10,25 @@ pub trait Job: Send + Sync + 'static {
     /// What a device claims to have found.
     type Proof: Ord + Send + 'static;
 
+    /// Whether to drop a winner that an earlier job yielded. If false, the source filters duplicates.
+    const DROPS_REPEATS: bool = true;
+
     fn space(&self) -> Space;
 
     /// Where in the space a proof was found.
     fn index_of(proof: &Self::Proof) -> Index;
 
-    /// The bar that an index clears with about these odds, or the job's own target if that is easier.
-    fn bar(&self, odds: f64) -> Bar;
+    /// The threshold that an index clears with about these odds, or the job's own target if that is easier.
+    fn threshold(&self, odds: f64) -> ReportThreshold;
 
-    /// Recomputes a proof with code that no searcher shares. An error says why it misses `bar`.
-    fn check(&self, proof: &Self::Proof, bar: Bar) -> Result<Score, String>;
+    /// Recomputes a proof with code that no searcher shares. An error says why it misses `threshold`.
+    fn check(&self, proof: &Self::Proof, threshold: ReportThreshold) -> Result<Score, String>;
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Space {
     pub indexes: Range<Index>,
-    /// No lease crosses a multiple of this, so that a launch has one header or one file.
+    /// The size of a row. No lease crosses a multiple of it, so a launch has one header or one file.
     pub row: Index,
 }
 
@@ -49,14 +52,14 @@ impl Lease {
 /// What a device must report. It is usually easier than the job's target: the near misses prove
 /// that the device does the work it is credited with.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Bar {
+pub struct ReportThreshold {
     /// Has a meaning only to the job and its searchers, such as the greatest top word of a hash.
-    pub threshold: u32,
-    /// The chance that one index clears it.
+    pub value: u32,
+    /// The chance that one index clears the threshold.
     pub odds: f64,
 }
 
-/// The plain check's opinion of a proof that clears the bar.
+/// What the reference code computed for a proof that clears the threshold.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Score {
     /// Whether it meets the job's own target.
@@ -64,20 +67,20 @@ pub struct Score {
     pub difficulty: f64,
     /// The proof-of-work hash, most significant byte first. Equal hashes are the same share.
     pub hash: [u8; 32],
-    /// The block's name, if the proof is good enough to make one.
+    /// The block hash, if the proof is good enough to make a block.
     pub block: Option<String>,
-    /// What else the check worked out that is sent with the proof.
+    /// Extra data that is submitted with the proof, such as Ethash's mix hash.
     pub witness: Vec<u8>,
     pub caption: Caption,
     pub credit: Credit,
-    /// For proofs that come in lengths, which are counted apart.
-    pub length: Option<u32>,
+    /// The result's category in the statistics, such as the length of a Primecoin chain.
+    pub grade: Option<u32>,
 }
 
-/// What a server counts a winner as, however much better than the target it is. Zero where unknown.
+/// What a server credits for a share: its target's worth, not its hash's. Zero where unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Credit {
-    /// In indexes.
+    /// The expected number of indexes searched per share.
     pub work: f64,
     pub difficulty: f64,
 }

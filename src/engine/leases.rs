@@ -10,7 +10,7 @@ use super::{Index, Lease, Space};
 pub type SharedLeases = Arc<Mutex<Leases>>;
 
 pub struct Leases {
-    /// What nobody has searched or holds. The last range is handed out first.
+    /// The ranges that are neither searched nor leased. The last is handed out first.
     free: Vec<Range<Index>>,
     end: Index,
     row: Index,
@@ -49,7 +49,7 @@ impl Leases {
         self.is_spent()
     }
 
-    /// Frees a lease that was not searched. True if nothing is left all the same.
+    /// Frees a lease that was not searched. True if the space is spent anyway, after a cut-off.
     pub fn give_back(&mut self, lease: Lease) -> bool {
         self.free.push(lease.start..lease.end());
         self.cut_off(self.end);
@@ -81,7 +81,8 @@ mod tests {
             let indexes = rng.u128(0..50)..rng.u128(50..400);
             let row = rng.u128(1..100);
             let mut leases = Leases::new(Space { indexes: indexes.clone(), row });
-            let (mut held, mut searched) = (Vec::new(), Vec::new());
+            let mut held = Vec::new();
+            let mut searched = Vec::new();
             while !leases.is_spent() {
                 held.extend(leases.take(rng.u64(0..40)));
                 if !held.is_empty() && rng.bool() {
@@ -103,7 +104,8 @@ mod tests {
     #[test]
     fn a_lease_given_back_past_the_cut_is_dropped() {
         let mut leases = Leases::new(Space { indexes: 0..100, row: 100 });
-        let (_, second) = (leases.take(10), leases.take(10).unwrap());
+        let _ = leases.take(10);
+        let second = leases.take(10).unwrap();
         leases.cut_off(5);
         assert!(!leases.finish());
         assert!(leases.give_back(second));

@@ -2,30 +2,36 @@
 
 use std::time::Duration;
 
-use super::Shape;
+use super::LaunchLimits;
 
 /// The results that a launch is expected to find at most. Result buffers hold about four times this.
-const MOST_RESULTS: f64 = 64.0;
-const MOST_NEAR_MISSES_PER_LAUNCH: f64 = 32.0;
+const MAX_RESULTS: f64 = 64.0;
+const MAX_NEAR_MISSES_PER_LAUNCH: f64 = 32.0;
 const NEAR_MISSES_PER_SECOND: (f64, f64) = (1.0, 1000.0);
 /// A launch that ended just behind another looks instant, and must not make the next one huge.
-const MOST_GROWTH: u64 = 4;
-/// The weight that the past keeps when a measurement is added.
+const MAX_GROWTH: u64 = 4;
+/// Windows resets a card that is busy with one launch for 2 s.
+pub const MAX_GPU_LAUNCH: Duration = Duration::from_millis(250);
+/// A GPU of unknown speed starts at this part of its granule, and no launch is cut to less.
+pub const SMALLEST_PART: u64 = 64;
+/// The weight that earlier measurements keep when a new one is added.
 const MEMORY: f64 = 0.75;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pace {
     pub launch_time: Duration,
     /// A launch size that overrides `launch_time`.
     pub fixed_size: Option<u64>,
     /// The share of the worker's time that checking near misses may take.
     pub check_budget: f64,
+    /// Whether launches may be less than a granule, to stay within [`MAX_GPU_LAUNCH`].
+    pub is_gpu: bool,
 }
 
 pub struct Pacer {
     pace: Pace,
-    shape: Shape,
-    /// Falls when results overflow, and recovers as launches succeed.
+    limits: LaunchLimits,
+    /// A cap on the launch size. It falls when results overflow, and recovers as launches succeed.
     ceiling: u64,
     last_size: u64,
     searching: Rate,
@@ -33,18 +39,18 @@ pub struct Pacer {
 }
 
 impl Pacer {
-    pub fn new(pace: Pace, shape: Shape) -> Self {
+    pub fn new(pace: Pace, limits: LaunchLimits) -> Self {
         Self {
             pace,
-            shape,
-            ceiling: shape.largest,
+            limits,
+            ceiling: limits.largest,
             last_size: 0,
             searching: Rate::default(),
             checking: Rate::default(),
         }
     }
 
-    /// The odds to ask near misses at.
+    /// The odds per index at which the device should report near misses.
     pub fn near_miss_odds(&self) -> f64 {
         let Some(speed) = self.searching.per_second() else { return 0.0 };
         let (fewest, most) = NEAR_MISSES_PER_SECOND;
@@ -56,27 +62,34 @@ impl Pacer {
                 checks * self.pace.check_budget
             });
         (affordable.clamp(fewest, most) / speed)
-            .min(MOST_NEAR_MISSES_PER_LAUNCH / self.paced_size() as f64)
+            .min(MAX_NEAR_MISSES_PER_LAUNCH / self.paced_size() as f64)
     }
 
     /// The size of the next launch, if each index is reported with these odds.
     pub fn size(&self, odds: f64) -> u64 {
-        self.paced_size().min((MOST_RESULTS / odds) as u64).min(self.ceiling).max(1)
+        self.paced_size().min((MAX_RESULTS / odds) as u64).min(self.ceiling).max(1)
     }
 
     fn paced_size(&self) -> u64 {
         let timed = || {
             let speed = self.searching.per_second().unwrap_or(0.0);
-            let size = (speed * self.pace.launch_time.as_secs_f64()) as u64;
-            let size = size.min(MOST_GROWTH * self.last_size);
-            (size / self.shape.granule).max(1) * self.shape.granule
+            let size_for = |time: Duration| {
+                ((speed * time.as_secs_f64()) as u64).min(MAX_GROWTH * self.last_size)
+            };
+            let granule = self.limits.granule;
+            match size_for(self.pace.launch_time) / granule {
+                0 if self.pace.is_gpu => {
+                    size_for(MAX_GPU_LAUNCH).clamp(granule.div_ceil(SMALLEST_PART), granule)
+                }
+                granules => granules.max(1) * granule,
+            }
         };
-        self.pace.fixed_size.unwrap_or_else(timed).min(self.shape.largest)
+        self.pace.fixed_size.unwrap_or_else(timed).min(self.limits.largest)
     }
 
     pub fn searched(&mut self, count: u64, took: Duration) {
         self.searching.add(count as f64, took);
-        // Fades, since the end of a row cuts a launch short.
+        // Decay slowly, since one launch may be short only because it reached the end of a row.
         self.last_size = count.max(self.last_size / 2);
         self.ceiling = self.ceiling.saturating_add(self.ceiling / 8 + 1);
     }
@@ -101,8 +114,8 @@ struct Rate {
 impl Rate {
     fn add(&mut self, amount: f64, took: Duration) {
         let seconds = took.as_secs_f64();
-        // One span that outlasts all the past means that things have changed. Start over from it,
-        // and from the next too, in case it was only a stall.
+        // A measurement over twice as long as the history means that the speed has changed. Restart
+        // the average from it, and again from the next, in case it was only a stall.
         let is_outlier = seconds > 2.0 * self.seconds;
         let memory = if is_outlier || self.last_was_outlier { 0.0 } else { MEMORY };
         self.amount = self.amount * memory + amount;
@@ -119,9 +132,13 @@ impl Rate {
 mod tests {
     use super::*;
 
-    const SHAPE: Shape = Shape { depth: 2, granule: 256, largest: 1 << 31 };
-    const PACE: Pace =
-        Pace { launch_time: Duration::from_millis(20), fixed_size: None, check_budget: 0.01 };
+    const LIMITS: LaunchLimits = LaunchLimits { depth: 2, granule: 256, largest: 1 << 31 };
+    const PACE: Pace = Pace {
+        launch_time: Duration::from_millis(20),
+        fixed_size: None,
+        check_budget: 0.01,
+        is_gpu: true,
+    };
 
     /// Runs a device with 100 microseconds of overhead a launch, and returns its last launch time.
     fn settle(pacer: &mut Pacer, speed: f64) -> f64 {
@@ -136,7 +153,7 @@ mod tests {
 
     #[test]
     fn launches_follow_the_devices_speed_up_and_down() {
-        let mut pacer = Pacer::new(PACE, SHAPE);
+        let mut pacer = Pacer::new(PACE, LIMITS);
         for speed in [8e9, 1e6, 3e7] {
             let seconds = settle(&mut pacer, speed);
             assert!((0.015..0.025).contains(&seconds), "{seconds} s at {speed}");
@@ -144,8 +161,24 @@ mod tests {
     }
 
     #[test]
+    fn a_slow_card_gets_part_of_a_granule_and_a_fast_one_all_of_it() {
+        let limits = LaunchLimits { granule: 100_000, largest: 100_000, ..LIMITS };
+        for (speed, settled) in [(10_000.0, 2_000..=2_500), (2e6, 100_000..=100_000)] {
+            let mut pacer = Pacer::new(PACE, limits);
+            for _ in 0..30 {
+                let size = pacer.size(0.0);
+                // However few the hashes, each is one long chain of reads.
+                let seconds = (size as f64 / speed).max(0.04);
+                assert!(seconds <= 0.251, "{seconds} s at {speed}");
+                pacer.searched(size, Duration::from_secs_f64(seconds));
+            }
+            assert!(settled.contains(&pacer.size(0.0)), "{} at {speed}", pacer.size(0.0));
+        }
+    }
+
+    #[test]
     fn a_fixed_size_gives_way_only_to_an_easy_target() {
-        let mut pacer = Pacer::new(Pace { fixed_size: Some(1 << 20), ..PACE }, SHAPE);
+        let mut pacer = Pacer::new(Pace { fixed_size: Some(1 << 20), ..PACE }, LIMITS);
         settle(&mut pacer, 8e9);
         assert_eq!(pacer.size(pacer.near_miss_odds()), 1 << 20);
         assert_eq!(pacer.size(0.5), 128);
@@ -153,7 +186,7 @@ mod tests {
 
     #[test]
     fn a_costly_check_gets_fewer_near_misses() {
-        let mut pacer = Pacer::new(PACE, SHAPE);
+        let mut pacer = Pacer::new(PACE, LIMITS);
         settle(&mut pacer, 1e7);
         pacer.checked(Duration::from_millis(1));
         let per_second = pacer.near_miss_odds() * 1e7;

@@ -1,142 +1,151 @@
-//! Starts and stops the workers' threads.
+//! The devices of one miner, with a worker on each of their threads.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::sync::atomic::Ordering::SeqCst;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
-use super::board::Board;
-use super::launch::Shift;
-use super::pacer::Pacer;
-use super::watchdog::History;
+use super::board::JobBoard;
+use super::job::Job;
+use super::pacer::{Pace, Pacer};
+use super::quota::Quota;
+use super::reporter::Reporter;
+use super::rest::{DeviceHandle, Rest};
+use super::self_test::Tested;
+use super::snapshot::{DeviceInfo, DeviceState};
+use super::source_handle::SourceHandle;
+use super::supervisor::{INSPECTION_PERIOD, Supervisor, WorkerContext};
+use super::watchdog::{DeviceFailure, Watchdog};
+use super::work::{Launch, Work};
 use super::worker::Worker;
-use super::{DeviceState, Feed, Job, Pace, Quota, Remedy, Reporter, Tested, Trouble, Watchdog};
 
-const WATCH_PERIOD: Duration = Duration::from_millis(50);
+const STOP_CHECK_PERIOD: Duration = Duration::from_millis(2);
+/// A device that takes longer to stop has hung.
+const MAX_RELEASE_TIME: Duration = Duration::from_secs(3);
+
+/// Opens and self-tests a searcher, given the device's reporter.
+pub type Open<J> = dyn Fn(&Reporter) -> Result<Tested<J>> + Send + Sync;
 
 /// A device to mine on. A CPU is one device with several threads.
 pub struct Device<J: Job> {
-    /// Short and unique, such as `gpu0`.
-    pub label: String,
-    pub name: String,
-    pub pci: Option<String>,
-    pub threads: usize,
+    pub info: DeviceInfo,
     pub pace: Pace,
     /// Called on each of the device's threads, so that a slow driver holds up no other device.
-    pub open: Arc<dyn Fn() -> Result<Tested<J>> + Send + Sync>,
+    pub open: Arc<Open<J>>,
 }
 
 /// The running workers.
 pub struct Rig<J: Job> {
-    board: Arc<Board<J>>,
+    pub(super) board: Arc<JobBoard<Work<J>>>,
     reporter: Reporter,
-    posts: RefCell<Vec<Post<J>>>,
-}
-
-/// One of a device's threads, or those that have followed it.
-struct Post<J: Job> {
-    seat: Seat<J>,
-    thread: JoinHandle<()>,
-    history: History,
-}
-
-struct Seat<J: Job> {
-    device: Arc<Device<J>>,
-    id: usize,
-    nth: usize,
-    shift: Arc<Shift<J>>,
+    supervisor: Supervisor<Launch<J>>,
+    devices: RefCell<Vec<DeviceHandle>>,
+    is_paused: Cell<bool>,
 }
 
 impl<J: Job> Rig<J> {
-    pub fn start(devices: Vec<Device<J>>, reporter: &Reporter) -> Result<Self> {
-        let rig = Self {
-            board: Arc::new(Board::new()),
+    /// Creates an empty rig. Its devices replace any that `reporter` showed before.
+    pub fn new(reporter: &Reporter) -> Self {
+        reporter.remove_all_devices();
+        Self {
+            board: JobBoard::shared(),
             reporter: reporter.clone(),
-            posts: RefCell::default(),
-        };
-        for device in devices.into_iter().map(Arc::new) {
-            let id = reporter.add_device(
-                &device.label,
-                &device.name,
-                device.pci.clone(),
-                device.threads,
-            );
-            for nth in 0..device.threads {
-                let seat = Seat { device: device.clone(), id, nth, shift: Shift::new() };
-                let thread = rig.spawn(&seat)?;
-                rig.posts.borrow_mut().push(Post { seat, thread, history: History::new() });
-            }
+            supervisor: Supervisor::new(reporter),
+            devices: RefCell::default(),
+            is_paused: Cell::new(false),
         }
+    }
+
+    pub fn start(devices: Vec<Device<J>>, reporter: &Reporter) -> Result<Self> {
+        let rig = Self::new(reporter);
+        devices.into_iter().try_for_each(|device| rig.add(device).map(drop))?;
         Ok(rig)
     }
 
-    fn spawn(&self, seat: &Seat<J>) -> Result<JoinHandle<()>> {
-        let seat = Seat { device: seat.device.clone(), shift: seat.shift.clone(), ..*seat };
-        let (board, reporter) = (self.board.clone(), self.reporter.clone());
-        let thread = thread::Builder::new().name(seat.device.label.clone()).spawn(move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| work(&seat, &board, &reporter)));
-            if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("it crashed")))
-                && !seat.shift.pulse.is_abandoned()
-            {
-                reporter.worker_stopped(seat.id, seat.nth, Some(&error));
-            }
-        });
-        thread.context("could not start a worker thread")
+    /// Starts one more device, which joins in the current job.
+    pub fn add(&self, Device { info, pace, open }: Device<J>) -> Result<DeviceHandle> {
+        let label = info.label.clone();
+        let rest = Arc::new(Rest { is_paused: self.is_paused.get().into(), ..Rest::default() });
+        let board = self.board.clone();
+        let workers_rest = rest.clone();
+        let reporter = self.supervisor.add(info, move |context| {
+            let Tested { searcher, method } = open(&context.reporter)?;
+            context.ready(method);
+            // Releasing the objects of a lost device can panic or hang, so a failed searcher is leaked.
+            let mut searcher = ManuallyDrop::new(searcher);
+            let pacer = Pacer::new(pace, searcher.limits());
+            let WorkerContext { reporter, in_flight, .. } = context;
+            Worker::new(
+                board.clone(),
+                reporter.clone(),
+                pacer,
+                in_flight.clone(),
+                workers_rest.clone(),
+            )
+            .run(&mut **searcher)?;
+            drop(ManuallyDrop::into_inner(searcher));
+            Ok(())
+        })?;
+        let board = self.board.clone();
+        let device = DeviceHandle { label, reporter, rest, wake: Arc::new(move || board.wake()) };
+        self.devices.borrow_mut().push(device.clone());
+        Ok(device)
+    }
+
+    /// Stops these devices, and waits a while for them to give their memory back.
+    pub async fn remove(&self, labels: &[String]) {
+        let mut threads = Vec::new();
+        for device in
+            self.devices.borrow_mut().extract_if(.., |device| labels.contains(&device.label))
+        {
+            threads.extend(self.supervisor.remove(&device.label));
+            device.reporter.remove_device();
+        }
+        self.board.wake();
+        let began = Instant::now();
+        while !threads.iter().all(JoinHandle::is_finished) && began.elapsed() < MAX_RELEASE_TIME {
+            tokio::time::sleep(STOP_CHECK_PERIOD).await;
+        }
+    }
+
+    /// Pauses or resumes all devices. Launches in flight still finish.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.is_paused.set(is_paused);
+        self.devices
+            .borrow()
+            .iter()
+            .for_each(|device| device.rest.is_paused.store(is_paused, SeqCst));
+        self.reporter.show_paused(is_paused);
+        self.board.wake();
     }
 
     /// Marks the workers that hang or fail, and restarts them if it may. Ends when mining cannot,
     /// or should not, go on.
-    pub async fn watch(&self, watchdog: Watchdog) -> Trouble {
+    pub async fn watch(&self, watchdog: Watchdog) -> DeviceFailure {
         loop {
-            tokio::time::sleep(WATCH_PERIOD).await;
-            let mut posts = self.posts.borrow_mut();
-            for Post { seat, thread, history } in posts.iter_mut() {
-                let is_hung =
-                    !thread.is_finished() && seat.shift.pulse.is_overdue(watchdog.patience);
-                if !seat.shift.pulse.is_abandoned() && (is_hung || thread.is_finished()) {
-                    seat.shift.abandon();
-                    if is_hung {
-                        self.reporter.worker_stopped(seat.id, seat.nth, None);
-                    }
-                    // One that never worked is unfit, rather than in trouble.
-                    let has_worked = seat.shift.pulse.has_worked() || history.has_restarted();
-                    match (watchdog.remedy, has_worked) {
-                        (Remedy::Exit, has_worked) if has_worked || is_hung => {
-                            return Trouble::Stopped(seat.device.label.clone());
-                        }
-                        (Remedy::Restart, true) => history.plan_restart(),
-                        _ => {}
-                    }
-                }
-                if history.take_due_restart() {
-                    seat.shift = Shift::new();
-                    self.reporter.worker_restarted(seat.id);
-                    match self.spawn(seat) {
-                        Ok(new) => *thread = new,
-                        Err(error) => {
-                            seat.shift.abandon();
-                            self.reporter.worker_stopped(seat.id, seat.nth, Some(&error));
-                            history.plan_restart();
-                        }
-                    }
-                }
-            }
-            if posts
-                .iter()
-                .all(|post| post.seat.shift.pulse.is_abandoned() && !post.history.will_restart())
-            {
-                return Trouble::NoDeviceLeft;
+            tokio::time::sleep(INSPECTION_PERIOD).await;
+            if let Err(trouble) = self.supervisor.inspect(watchdog) {
+                return trouble;
             }
         }
     }
 
-    /// A source's way in. Devices work for the lowest `rank` that has posted a job.
-    pub fn feed(&self, rank: usize, quota: &Quota) -> Feed<J> {
-        Feed::new(rank, self.board.clone(), self.reporter.for_server(rank), quota.clone())
+    /// The handle through which a source posts jobs. Devices work for the first slot that has one.
+    pub fn source_handle(&self, slot: usize, quota: &Quota) -> SourceHandle<J> {
+        SourceHandle::new(slot, self.board.clone(), self.reporter.clone(), quota.clone())
+    }
+
+    /// Has the devices work only for these slots, best first.
+    pub fn set_order(&self, slots: Vec<usize>) {
+        self.board.set_order(slots);
+    }
+
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
     }
 
     /// Waits until every device has passed its self-test or failed.
@@ -144,17 +153,12 @@ impl<J: Job> Rig<J> {
         self.reporter.until(|states| !states.contains(&DeviceState::Starting)).await;
     }
 
-    /// Lets the launches in flight finish, but for those of workers that are known to hang. One may
-    /// yet do so, so callers set a time limit.
+    /// Waits for the launches in flight, except those of workers known to be hung. Another worker may
+    /// still hang, so callers set a time limit.
     pub async fn stop(&self) {
         self.close();
-        while !self
-            .posts
-            .borrow()
-            .iter()
-            .all(|post| post.thread.is_finished() || post.seat.shift.pulse.is_abandoned())
-        {
-            tokio::time::sleep(Duration::from_millis(2)).await;
+        while !self.supervisor.has_stopped() {
+            tokio::time::sleep(STOP_CHECK_PERIOD).await;
         }
     }
 
@@ -168,19 +172,4 @@ impl<J: Job> Drop for Rig<J> {
     fn drop(&mut self) {
         self.close();
     }
-}
-
-fn work<J: Job>(seat: &Seat<J>, board: &Arc<Board<J>>, reporter: &Reporter) -> Result<()> {
-    let Seat { device, id, nth, shift } = seat;
-    shift.pulse.begin_slow_step();
-    let Tested { searcher, method } = (device.open)()?;
-    if !shift.pulse.is_abandoned() {
-        reporter.worker_ready(*id, *nth, method);
-    }
-    // Releasing the objects of a lost device can panic or hang, so a failed searcher is leaked.
-    let mut searcher = ManuallyDrop::new(searcher);
-    let pacer = Pacer::new(device.pace, searcher.shape());
-    Worker::new(board.clone(), reporter.clone(), *id, pacer, shift.clone()).run(&mut **searcher)?;
-    drop(ManuallyDrop::into_inner(searcher));
-    Ok(())
 }

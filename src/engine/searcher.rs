@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 
-use super::{Bar, Job, Lease, Reporter, Space};
+use super::watchdog::Heartbeat;
+use super::{Job, Lease, ReportThreshold, Reporter, Space, WorkDone};
 
 /// Searches leases on one device. It lives on its worker's thread.
 pub trait Searcher<J: Job> {
-    fn shape(&self) -> Shape;
+    fn limits(&self) -> LaunchLimits;
 
     /// Builds costly state, such as a dataset, before the first launch of a job. Slow work returns
     /// early once it is cancelled; no launch of that job follows.
@@ -14,87 +15,82 @@ pub trait Searcher<J: Job> {
         Ok(())
     }
 
-    /// For a device with something of its own to search, such as a disk: its space for the job
-    /// that it was last prepared for, in place of a share of the job's.
+    /// The device's own space for the prepared job, such as a disk's plots. It replaces the job's.
     fn own_space(&self) -> Option<Space> {
         None
     }
 
-    /// Hears of each wrong result. True if it will mend its state when it is next prepared.
+    /// Called for each wrong result. True if the next `prepare` will repair the searcher's state.
     fn was_wrong(&mut self) -> bool {
         false
     }
 
-    /// Starts to look for everything in `lease` that clears `bar`.
-    fn launch(&mut self, job: &J, lease: Lease, bar: Bar) -> Result<()>;
+    /// Starts to look for everything in `lease` that clears `threshold`.
+    fn launch(&mut self, job: &J, lease: Lease, threshold: ReportThreshold) -> Result<()>;
 
     /// Waits for the oldest launch.
-    fn collect(&mut self) -> Result<Harvest<J::Proof>>;
+    fn collect(&mut self) -> Result<LaunchResult<J::Proof>>;
 
-    /// What the launch that was last collected was worth, where one index is not as good as another.
-    fn worth(&self) -> Option<Worth> {
+    /// The work that the last collected launch did, if counting its indexes would be misleading.
+    fn work_done(&self) -> Option<WorkDone> {
         None
     }
 
-    /// For a searcher whose known answers are no job's. None if it has no such test.
+    /// A custom self-test, for a searcher that a [`super::KnownAnswer`] cannot test. None by default.
     fn self_test(&mut self) -> Option<Result<()>> {
         None
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Worth {
-    /// Per second, this is the rate.
-    pub amount: f64,
-    /// The results that an honest device finds in it on average.
-    pub results: f64,
-    pub aim: Option<Aim>,
-    /// Steps of the search, which are added up by name.
-    pub counts: Vec<(&'static str, u64)>,
-}
-
-/// What an amount stands for, where that depends on the job.
-#[derive(Clone, Copy, Debug)]
-pub struct Aim {
-    /// Of the results that it counts. Amounts for different lengths do not add up to a rate.
-    pub length: u32,
-    pub blocks_per_amount: f64,
-}
-
-/// What a searcher can ask and tell while it prepares.
+/// Lets a searcher check for cancellation and report progress while it prepares.
 pub struct Preparation<'a> {
     pub is_cancelled: &'a dyn Fn() -> bool,
-    /// With the device's number.
-    pub(super) audience: Option<(&'a Reporter, usize)>,
+    pub(super) worker: Option<(&'a Reporter, &'a Heartbeat)>,
 }
 
 impl Preparation<'_> {
-    /// For trials: it runs to its end, and nobody hears of it.
+    /// A preparation that is never cancelled and reports nothing, as for self-tests and tuning.
     pub const UNWATCHED: Preparation<'static> =
-        Preparation { is_cancelled: &|| false, audience: None };
+        Preparation { is_cancelled: &|| false, worker: None };
 
     pub fn note(&self, text: &str) {
-        self.audience.iter().for_each(|(reporter, device)| reporter.device_note(*device, text));
+        self.worker.inspect(|(reporter, _)| reporter.device_note(text));
+    }
+
+    /// [`Self::note`] for work that outlasts the preparation.
+    pub fn note_sender(&self) -> impl Fn(&str) + Send + use<> {
+        let reporter = self.worker.map(|(reporter, _)| reporter.clone());
+        move |text| reporter.iter().for_each(|reporter| reporter.device_note(text))
+    }
+
+    /// Tells the watchdog that the next step should take no longer than a launch.
+    pub fn begin_short_step(&self) {
+        self.worker.inspect(|(_, heartbeat)| heartbeat.begin_step());
     }
 
     /// Records a measurement, such as the seconds that a step took. `bench` shows the largest of
     /// each name.
-    pub fn figure(&self, name: &'static str, value: f64) {
-        self.audience.iter().for_each(|(reporter, device)| reporter.figure(*device, name, value));
+    pub fn measured(&self, name: &'static str, value: f64) {
+        self.worker.inspect(|(reporter, _)| reporter.measured(name, value));
     }
 }
 
-#[cfg(test)]
-impl<'a> Preparation<'a> {
-    pub fn until(is_cancelled: &'a dyn Fn() -> bool) -> Self {
-        Self { is_cancelled, audience: None }
+/// The error of a preparation that leaves the searcher sound: the job does not fit in the device.
+#[derive(Clone, Debug, PartialEq)]
+pub struct TooLarge(pub String);
+
+impl std::fmt::Display for TooLarge {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.0)
     }
 }
 
-/// The launches that suit a searcher.
+impl std::error::Error for TooLarge {}
+
+/// The number and size of launches that a searcher accepts.
 #[derive(Clone, Copy, Debug)]
-pub struct Shape {
-    /// How many may be in flight.
+pub struct LaunchLimits {
+    /// How many launches may be in flight.
     pub depth: usize,
     /// Paced launches are multiples of this. Any other size must work too.
     pub granule: u64,
@@ -102,7 +98,7 @@ pub struct Shape {
 }
 
 #[derive(Debug, PartialEq)]
-pub enum Harvest<Proof> {
+pub enum LaunchResult<Proof> {
     Complete(Vec<Proof>),
     /// There were more results than room. The engine searches the lease again in smaller parts.
     Overflowed,
@@ -115,23 +111,23 @@ pub struct Inline<J: Job, F> {
     found: Option<Vec<J::Proof>>,
 }
 
-impl<J: Job, F: FnMut(&J, Lease, Bar) -> Vec<J::Proof>> Inline<J, F> {
+impl<J: Job, F: FnMut(&J, Lease, ReportThreshold) -> Vec<J::Proof>> Inline<J, F> {
     pub fn new(granule: u64, search: F) -> Self {
         Self { granule, search, found: None }
     }
 }
 
-impl<J: Job, F: FnMut(&J, Lease, Bar) -> Vec<J::Proof>> Searcher<J> for Inline<J, F> {
-    fn shape(&self) -> Shape {
-        Shape { depth: 1, granule: self.granule, largest: 1 << 31 }
+impl<J: Job, F: FnMut(&J, Lease, ReportThreshold) -> Vec<J::Proof>> Searcher<J> for Inline<J, F> {
+    fn limits(&self) -> LaunchLimits {
+        LaunchLimits { depth: 1, granule: self.granule, largest: 1 << 31 }
     }
 
-    fn launch(&mut self, job: &J, lease: Lease, bar: Bar) -> Result<()> {
-        self.found = Some((self.search)(job, lease, bar));
+    fn launch(&mut self, job: &J, lease: Lease, threshold: ReportThreshold) -> Result<()> {
+        self.found = Some((self.search)(job, lease, threshold));
         Ok(())
     }
 
-    fn collect(&mut self) -> Result<Harvest<J::Proof>> {
-        self.found.take().map(Harvest::Complete).context("no launch is in flight")
+    fn collect(&mut self) -> Result<LaunchResult<J::Proof>> {
+        self.found.take().map(LaunchResult::Complete).context("no launch is in flight")
     }
 }

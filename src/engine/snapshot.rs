@@ -4,6 +4,29 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::figure::{self, Figure};
+use super::work_done::Grading;
+
+/// What a device is called, and how it is run.
+#[derive(Clone, Default, PartialEq)]
+pub struct DeviceInfo {
+    /// Short and unique, such as `gpu0`.
+    pub label: String,
+    pub name: String,
+    pub pci: Option<String>,
+    pub threads: usize,
+    pub has_low_priority: bool,
+    /// True for a disk, which can come back at any time, so the watchdog never stops retrying it.
+    pub is_removable: bool,
+}
+
+impl DeviceInfo {
+    /// Describes a device with one thread.
+    pub fn new(label: impl Into<String>, name: impl Into<String>) -> Self {
+        Self { label: label.into(), name: name.into(), threads: 1, ..Self::default() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Snapshot {
     pub seconds: f64,
@@ -14,28 +37,51 @@ pub struct Snapshot {
     pub counts: Counts,
     pub blocks: u64,
     pub best_share: f64,
-    /// On average, for the present target.
+    pub paused: bool,
+    /// The expected time to find a block at the current target.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub seconds_per_block: Option<f64>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub results_by_length: BTreeMap<u32, u64>,
-    /// What the accepted shares stand for, since the first launch. None where shares are not hashes.
+    #[serde(flatten)]
+    pub grades: Option<Grades>,
+    /// The hash rate that the accepted shares imply, since the first launch. None if not in H/s.
     pub credited_rate: Option<f64>,
+    #[serde(flatten, serialize_with = "figure::serialize")]
+    pub figures: Vec<Figure>,
+    /// Problems of the miner as a whole. Devices and servers list their own.
+    pub faults: Vec<String>,
     pub devices: Vec<DeviceSnapshot>,
     pub servers: Vec<ServerSnapshot>,
 }
 
+/// The number of verified results of each grade.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grades {
+    pub wording: Grading,
+    pub counts: BTreeMap<u32, u64>,
+}
+
+impl Serialize for Grades {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer
+            .collect_map((!self.counts.is_empty()).then_some((self.wording.field, &self.counts)))
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct ServerSnapshot {
+    /// Stays the same across a reload or a change of order.
+    pub id: u64,
     pub server: String,
     pub state: ServerState,
-    /// Why it is down.
+    /// Why the server is down.
     pub reason: Option<String>,
+    /// Why work for this server seems to earn nothing. Set until it accepts some again.
+    pub fault: Option<String>,
     #[serde(flatten)]
     pub counts: Counts,
     pub jobs: u64,
     pub failures: u64,
-    /// Of the latest job.
+    /// The difficulty of the latest job.
     pub difficulty: f64,
 }
 
@@ -45,7 +91,7 @@ pub enum ServerState {
     #[default]
     Standby,
     Connected,
-    /// It has given work.
+    /// The server has sent a job.
     Active,
     Down,
 }
@@ -76,22 +122,23 @@ pub struct DeviceSnapshot {
     pub sensors: Sensors,
     /// The rate over the power.
     pub per_joule: Option<f64>,
-    /// What only some kinds of device have, such as a disk's capacity.
-    #[serde(flatten)]
-    pub facts: BTreeMap<&'static str, f64>,
+    #[serde(flatten, serialize_with = "figure::serialize")]
+    pub figures: Vec<Figure>,
+    /// Why the device is degraded.
+    pub faults: Vec<String>,
     #[serde(skip)]
     pub searched: f64,
-    /// From the start of the first launch to the end of the last.
+    /// The average rate from the start of the first launch to the end of the last.
     #[serde(skip)]
     pub sustained_rate: f64,
-    /// What the searcher has measured.
+    /// The largest value of each measurement that the searcher recorded, such as `dag_seconds`.
     #[serde(skip)]
-    pub figures: BTreeMap<&'static str, f64>,
-    /// What it has counted, for each second that `sustained_rate` covers.
+    pub measurements: BTreeMap<&'static str, f64>,
+    /// The rate of each step that the searcher counts, such as Fermat tests, per second of activity.
     #[serde(skip)]
     pub step_rates: BTreeMap<&'static str, f64>,
     #[serde(skip)]
-    pub results_by_length: BTreeMap<u32, u64>,
+    pub results_by_grade: BTreeMap<u32, u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -100,7 +147,7 @@ pub struct Counts {
     pub rejected: u64,
     pub stale: u64,
     pub hardware_errors: u64,
-    /// The sum of the difficulties that the accepted shares were asked for at.
+    /// The sum of the accepted shares' target difficulties.
     #[serde(skip)]
     pub accepted_difficulty: f64,
 }
@@ -123,24 +170,33 @@ impl Counts {
 pub enum DeviceState {
     Starting,
     Ready,
-    /// By the user.
+    /// Paused by the user.
     Paused,
     /// Paused until it has cooled.
     Hot,
+    /// The device runs, but has a fault that loses some of its work.
+    Degraded,
     Hung,
     Failed,
 }
 
 impl DeviceState {
-    pub const ALL: [Self; 6] =
-        [Self::Starting, Self::Ready, Self::Paused, Self::Hot, Self::Hung, Self::Failed];
+    pub const ALL: [Self; 7] = [
+        Self::Starting,
+        Self::Ready,
+        Self::Paused,
+        Self::Hot,
+        Self::Degraded,
+        Self::Hung,
+        Self::Failed,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["starting", "ready", "paused", "hot", "hung", "failed"][self as usize]
+        ["starting", "ready", "paused", "hot", "degraded", "hung", "failed"][self as usize]
     }
 
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::Hung | Self::Failed)
+        matches!(self, Self::Degraded | Self::Hung | Self::Failed)
     }
 }
 

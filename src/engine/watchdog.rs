@@ -1,33 +1,55 @@
 //! How a hung worker is noticed, and when one is started again.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use crate::keys::{AnyKey, Key, Scope, Values, parse};
+
+static HANG_TIMEOUT: Key<Duration> = Key::new("hang-timeout", "SECONDS", parse::seconds)
+    .help("A device has hung once a launch takes this long, or getting ready ten times as long")
+    .default("30")
+    .scope(Scope::Process);
+static ON_HANG: Key<HangAction> = Key::choice("on-hang", "ACTION")
+    .help("What to do when a device hangs or fails")
+    .default("restart")
+    .scope(Scope::Process);
+
+pub static WATCHDOG_KEYS: &[&dyn AnyKey] = &[&HANG_TIMEOUT, &ON_HANG];
+
 /// Building kernels or a dataset may take this many times as long as a launch.
 const SLOW_STEP: u32 = 10;
-/// A hung thread keeps its memory for good, so there must be an end.
-const MOST_RESTARTS: u32 = 3;
-/// After working for this long, a worker has all its restarts again.
-const FORGIVENESS: Duration = Duration::from_secs(3600);
+/// Restarts are limited, because a hung thread never frees its memory.
+const MAX_RESTARTS: u32 = 3;
+/// A removable device is retried for ever, but not while more threads than this are blocked on it.
+const MAX_STUCK_THREADS: usize = 3;
+/// A worker that has run for this long has its restart count reset.
+const RESTART_COUNT_RESET: Duration = Duration::from_secs(3600);
 const FIRST_RESTART_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELAY_DOUBLINGS: u32 = 5;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Watchdog {
     /// How long a launch may take.
-    pub patience: Duration,
-    pub remedy: Remedy,
+    pub hang_timeout: Duration,
+    pub action: HangAction,
 }
 
 impl Watchdog {
-    /// For a command that ends by itself. A CPU's driver compiles a kernel again when its launches
-    /// grow, which can take a busy machine long.
-    pub const PATIENT: Self = Self { patience: Duration::from_secs(120), remedy: Remedy::Continue };
+    /// A long timeout and no restarts, for commands that end by themselves. CPU OpenCL drivers
+    /// recompile a kernel when its launches grow, which is slow on a busy machine.
+    pub const PATIENT: Self =
+        Self { hang_timeout: Duration::from_secs(120), action: HangAction::Continue };
+
+    pub fn read(values: &Values) -> Self {
+        Self { hang_timeout: values.get(&HANG_TIMEOUT), action: values.get(&ON_HANG) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Remedy {
+pub enum HangAction {
     /// Start it again, up to three times
     Restart,
     /// Mine on without it
@@ -36,23 +58,34 @@ pub enum Remedy {
     Exit,
 }
 
-#[derive(Debug, PartialEq)]
-pub enum Trouble {
-    /// This device hung or failed, and the remedy is to exit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum DeviceFailure {
+    /// The named device hung or failed, and the user asked to exit when that happens.
     Stopped(String),
     NoDeviceLeft,
 }
 
-/// What a worker's thread shows the watchdog.
+impl std::fmt::Display for DeviceFailure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Stopped(device) => write!(f, "{device} has stopped working"),
+            Self::NoDeviceLeft => f.write_str("no device is working"),
+        }
+    }
+}
+
+impl std::error::Error for DeviceFailure {}
+
+/// The progress that a worker's thread reports to the watchdog.
 #[derive(Default)]
-pub struct Pulse {
-    /// When it began to wait for its device, and how many times the patience it may take.
+pub struct Heartbeat {
+    /// When the current step began, and how many hang timeouts it may take. None while idle.
     waiting: Mutex<Option<(Instant, u32)>>,
     has_worked: AtomicBool,
     is_abandoned: AtomicBool,
 }
 
-impl Pulse {
+impl Heartbeat {
     pub fn begin_step(&self) {
         *self.waiting.lock() = Some((Instant::now(), 1));
     }
@@ -61,9 +94,16 @@ impl Pulse {
         *self.waiting.lock() = Some((Instant::now(), SLOW_STEP));
     }
 
-    /// Waiting for work or for a source is no fault of the device's.
+    /// Stops the hang timer, since waiting for work or for a source is not the device's fault.
     pub fn rest(&self) {
         *self.waiting.lock() = None;
+    }
+
+    /// Extends the deadline by `time`, during which the process was suspended.
+    pub fn excuse(&self, time: Duration) {
+        if let Some((since, _)) = &mut *self.waiting.lock() {
+            *since = Instant::now().min(*since + time);
+        }
     }
 
     pub fn finished_launch(&self) {
@@ -75,11 +115,11 @@ impl Pulse {
         self.has_worked.load(Relaxed)
     }
 
-    pub fn is_overdue(&self, patience: Duration) -> bool {
-        self.waiting.lock().is_some_and(|(since, times)| since.elapsed() > times * patience)
+    pub fn is_overdue(&self, hang_timeout: Duration) -> bool {
+        self.waiting.lock().is_some_and(|(since, times)| since.elapsed() > times * hang_timeout)
     }
 
-    /// A thread cannot be killed. If it ever wakes, it ends itself.
+    /// Marks the worker as given up. A thread cannot be killed, so it exits by itself if it wakes.
     pub fn abandon(&self) {
         self.is_abandoned.store(true, Relaxed);
     }
@@ -89,37 +129,43 @@ impl Pulse {
     }
 }
 
-pub struct History {
+/// Schedules a stopped worker's restarts, with exponential backoff.
+pub struct Restarts {
+    is_removable: bool,
     started: Instant,
-    restarts: u32,
-    restart_at: Option<Instant>,
+    count: u32,
+    due: Option<Instant>,
 }
 
-impl History {
-    pub fn new() -> Self {
-        Self { started: Instant::now(), restarts: 0, restart_at: None }
+impl Restarts {
+    pub fn new(is_removable: bool) -> Self {
+        Self { is_removable, started: Instant::now(), count: 0, due: None }
     }
 
-    pub fn plan_restart(&mut self) {
-        if self.started.elapsed() > FORGIVENESS {
-            self.restarts = 0;
+    /// Whether a restart is worth trying even if the present thread has finished no launch.
+    pub fn may_recover(&self) -> bool {
+        self.is_removable || self.count > 0
+    }
+
+    pub fn plan(&mut self) {
+        if self.started.elapsed() > RESTART_COUNT_RESET {
+            self.count = 0;
         }
-        self.restart_at = (self.restarts < MOST_RESTARTS)
-            .then(|| Instant::now() + FIRST_RESTART_DELAY * (1 << self.restarts));
+        let delay = FIRST_RESTART_DELAY * (1 << self.count.min(MAX_DELAY_DOUBLINGS));
+        self.due = (self.is_removable || self.count < MAX_RESTARTS).then(|| Instant::now() + delay);
     }
 
-    pub fn has_restarted(&self) -> bool {
-        self.restarts > 0
+    pub fn is_planned(&self) -> bool {
+        self.due.is_some()
     }
 
-    pub fn will_restart(&self) -> bool {
-        self.restart_at.is_some()
-    }
-
-    pub fn take_due_restart(&mut self) -> bool {
-        let is_due = self.restart_at.take_if(|time| *time <= Instant::now()).is_some();
+    /// True once for each planned restart, when its time has come.
+    pub fn take_due(&mut self, stuck_threads: usize) -> bool {
+        let has_room = !self.is_removable || stuck_threads <= MAX_STUCK_THREADS;
+        let is_due = self.due.take_if(|time| has_room && *time <= Instant::now()).is_some();
         if is_due {
-            (self.started, self.restarts) = (Instant::now(), self.restarts + 1);
+            self.started = Instant::now();
+            self.count += 1;
         }
         is_due
     }

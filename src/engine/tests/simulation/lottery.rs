@@ -5,7 +5,7 @@ use std::ops::Range;
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use crate::engine::{Bar, Goal, Index, Job, Lease, Score, Space};
+use crate::engine::{Goal, Index, Job, Lease, ReportThreshold, Score, Space};
 
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub enum Ticket {
@@ -67,7 +67,8 @@ impl Lottery {
     }
 
     pub fn lease(&self, lease: Lease) {
-        let (Space { indexes, row }, last) = (&self.space, lease.end() - 1);
+        let Space { indexes, row } = &self.space;
+        let last = lease.end() - 1;
         assert!(indexes.contains(&lease.start) && indexes.contains(&last), "outside the space");
         assert_eq!(lease.start / row, last / row, "a lease crosses a row");
         let before = self.mark(lease, Progress::Leased);
@@ -103,14 +104,15 @@ impl Job for Lottery {
     }
 
     /// The odds asked for follow the clock, which must have no say here.
-    fn bar(&self, _odds: f64) -> Bar {
-        Bar { threshold: 0, odds: 1e-9 }
+    fn threshold(&self, _odds: f64) -> ReportThreshold {
+        ReportThreshold { value: 0, odds: 1e-9 }
     }
 
-    fn check(&self, &index: &Index, _bar: Bar) -> Result<Score, String> {
+    fn check(&self, &index: &Index, _threshold: ReportThreshold) -> Result<Score, String> {
         let ticket = self.ticket(index);
         let hash = bytemuck::cast([self.puzzle.into(), index]);
-        let (wins, block) = (ticket >= Ticket::Share, (ticket == Ticket::Block).then(String::new));
+        let wins = ticket >= Ticket::Share;
+        let block = (ticket == Ticket::Block).then(String::new);
         let score = Score { wins, hash, block, ..Score::default() };
         (ticket != Ticket::Blank).then_some(score).ok_or("a blank".into())
     }

@@ -2,19 +2,25 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::board::Board;
-use super::launch::Shift;
-use super::pacer::Pacer;
-use super::worker::{Step, Worker};
-use super::*;
+use crate::engine::in_flight::InFlight;
+use crate::engine::pacer::Pacer;
+use crate::engine::rest::Rest;
+use crate::engine::watchdog::HangAction;
+use crate::engine::worker::{Step, Worker};
+use crate::engine::*;
 
-const PACE: Pace =
-    Pace { launch_time: Duration::from_millis(1), fixed_size: None, check_budget: 0.01 };
+const PACE: Pace = Pace {
+    launch_time: Duration::from_millis(1),
+    fixed_size: None,
+    check_budget: 0.01,
+    is_gpu: false,
+};
 
 /// Multiples of `every` win.
 struct Multiples {
@@ -34,11 +40,11 @@ impl Job for Multiples {
     }
 
     /// Understates the odds, so that only overflow can make launches small enough.
-    fn bar(&self, _odds: f64) -> Bar {
-        Bar { threshold: self.every, odds: 1e-9 }
+    fn threshold(&self, _odds: f64) -> ReportThreshold {
+        ReportThreshold { value: self.every, odds: 1e-9 }
     }
 
-    fn check(&self, proof: &Index, _bar: Bar) -> Result<Score, String> {
+    fn check(&self, proof: &Index, _threshold: ReportThreshold) -> Result<Score, String> {
         let mut hash = [0; 32];
         hash[..16].copy_from_slice(&proof.to_be_bytes());
         let score =
@@ -62,6 +68,8 @@ enum Fault {
     Disk,
     /// Prepares jobs of multiples of 13 until it is cancelled.
     SlowToPrepare,
+    /// Has no room for jobs of multiples of 13.
+    Small,
 }
 
 static HAS_HUNG: AtomicBool = AtomicBool::new(false);
@@ -73,8 +81,8 @@ struct Card {
 }
 
 impl Searcher<Multiples> for Card {
-    fn shape(&self) -> Shape {
-        Shape { depth: 2, granule: 64, largest: 500 }
+    fn limits(&self) -> LaunchLimits {
+        LaunchLimits { depth: 2, granule: 64, largest: 500 }
     }
 
     fn prepare(&mut self, job: &Multiples, preparation: &Preparation) -> Result<()> {
@@ -82,6 +90,7 @@ impl Searcher<Multiples> for Card {
         {
             std::thread::yield_now();
         }
+        ensure!(self.fault != Fault::Small || job.every != 13, TooLarge("no room".into()));
         Ok(())
     }
 
@@ -89,8 +98,8 @@ impl Searcher<Multiples> for Card {
         (self.fault == Fault::Disk).then_some(Space { indexes: 0..1000, row: 1000 })
     }
 
-    fn launch(&mut self, _job: &Multiples, lease: Lease, bar: Bar) -> Result<()> {
-        let every = Index::from(bar.threshold);
+    fn launch(&mut self, _job: &Multiples, lease: Lease, threshold: ReportThreshold) -> Result<()> {
+        let every = Index::from(threshold.value);
         let mut found: Vec<_> = (lease.start..lease.end()).filter(|i| i % every == 0).collect();
         self.launches += 1;
         if self.fault == Fault::Lies && self.launches > 1 && !found.is_empty() {
@@ -100,20 +109,20 @@ impl Searcher<Multiples> for Card {
         Ok(())
     }
 
-    fn collect(&mut self) -> Result<Harvest<Index>> {
+    fn collect(&mut self) -> Result<LaunchResult<Index>> {
         ensure!(self.fault != Fault::Dies || self.launches < 6, "fell off the bus");
         if self.fault == Fault::HangsOnce && self.launches >= 6 {
             HAS_HUNG.store(true, Relaxed);
             std::thread::sleep(Duration::MAX);
         }
         let found = self.in_flight.pop_front().unwrap();
-        Ok(if found.len() > 20 { Harvest::Overflowed } else { Harvest::Complete(found) })
+        Ok(if found.len() > 20 { LaunchResult::Overflowed } else { LaunchResult::Complete(found) })
     }
 }
 
-fn opener(fault: Fault) -> Arc<dyn Fn() -> Result<Tested<Multiples>> + Send + Sync> {
+fn opener(fault: Fault) -> Arc<crate::engine::rig::Open<Multiples>> {
     let openings = AtomicUsize::new(0);
-    Arc::new(move || {
+    Arc::new(move |_| {
         let fault = match (fault, openings.fetch_add(1, Relaxed)) {
             (Fault::DiesOnce, 0) => Fault::Dies,
             (Fault::HangsOnce, 1) => anyhow::bail!("it is still being reset"),
@@ -128,10 +137,7 @@ fn opener(fault: Fault) -> Arc<dyn Fn() -> Result<Tested<Multiples>> + Send + Sy
 
 fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
     let device = |&fault: &Fault| Device {
-        label: "card".into(),
-        name: "toy".into(),
-        threads: 1,
-        pci: None,
+        info: DeviceInfo::new("card", "toy"),
         pace: PACE,
         open: opener(fault),
     };
@@ -139,16 +145,16 @@ fn start(faults: &[Fault]) -> (Rig<Multiples>, Reporter) {
     (Rig::start(faults.iter().map(device).collect(), &reporter).unwrap(), reporter)
 }
 
-async fn search(feed: &mut Feed<Multiples>, job: Multiples, goal: Goal) -> Vec<Index> {
-    feed.post(Arc::new(job), goal);
-    winners(feed).await
+async fn search(handle: &mut SourceHandle<Multiples>, job: Multiples, goal: Goal) -> Vec<Index> {
+    handle.post(Arc::new(job), goal);
+    winners(handle).await
 }
 
-async fn winners(feed: &mut Feed<Multiples>) -> Vec<Index> {
+async fn winners(handle: &mut SourceHandle<Multiples>) -> Vec<Index> {
     let mut winners = Vec::new();
-    while let Finding::Winner(winner) = feed.next().await {
+    while let Finding::Winner(winner) = handle.next().await {
         winners.push(*winner.proof());
-        feed.settle(&winner, Verdict::Accepted);
+        handle.settle(&winner, Verdict::Accepted);
     }
     winners.sort_unstable();
     winners
@@ -163,7 +169,10 @@ async fn devices_together_deliver_every_winner_once_even_when_buffers_overflow()
     for every in [1, 3, 97] {
         let (rig, reporter) = start(&[Fault::None; 3]);
         let (job, expected) = multiples(every, 20_000);
-        assert_eq!(search(&mut rig.feed(0, &Quota::unlimited()), job, Goal::Every).await, expected);
+        assert_eq!(
+            search(&mut rig.source_handle(0, &Quota::unlimited()), job, Goal::Every).await,
+            expected
+        );
         let snapshot = reporter.snapshot();
         let checked: u64 = snapshot.devices.iter().map(|device| device.checked).sum();
         assert_eq!((checked, snapshot.counts.hardware_errors), (expected.len() as u64, 0));
@@ -174,19 +183,22 @@ async fn devices_together_deliver_every_winner_once_even_when_buffers_overflow()
 async fn wrong_results_count_against_their_device_and_go_no_further() {
     let (rig, reporter) = start(&[Fault::Lies]);
     let (job, expected) = multiples(97, 5000);
-    assert_eq!(search(&mut rig.feed(0, &Quota::unlimited()), job, Goal::Every).await, expected);
+    assert_eq!(
+        search(&mut rig.source_handle(0, &Quota::unlimited()), job, Goal::Every).await,
+        expected
+    );
     assert!(reporter.snapshot().devices[0].counts.hardware_errors >= 3);
 }
 
 #[tokio::test]
 async fn the_leases_of_a_failed_device_are_searched_by_the_others() {
     let (rig, reporter) = start(&[Fault::Dies, Fault::None]);
-    let mut feed = rig.feed(0, &Quota::unlimited());
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
     for round in 0.. {
         let indexes = round * 97_000..(round + 1) * 97_000;
         let expected: Vec<_> = indexes.clone().step_by(97).collect();
         assert_eq!(
-            search(&mut feed, Multiples { indexes, every: 97 }, Goal::Every).await,
+            search(&mut handle, Multiples { indexes, every: 97 }, Goal::Every).await,
             expected
         );
         if reporter.snapshot().devices[0].state == DeviceState::Failed {
@@ -198,47 +210,65 @@ async fn the_leases_of_a_failed_device_are_searched_by_the_others() {
 #[tokio::test]
 async fn a_rig_whose_devices_have_all_failed_says_so() {
     let (rig, _) = start(&[Fault::Dies]);
-    let feed = rig.feed(0, &Quota::unlimited());
-    feed.post(Arc::new(multiples(97, 5000).0), Goal::Every);
-    assert_eq!(rig.watch(Watchdog::PATIENT).await, Trouble::NoDeviceLeft);
+    let handle = rig.source_handle(0, &Quota::unlimited());
+    handle.post(Arc::new(multiples(97, 5000).0), Goal::Every);
+    assert_eq!(rig.watch(Watchdog::PATIENT).await, DeviceFailure::NoDeviceLeft);
 }
 
 #[tokio::test]
 async fn the_lowest_winner_ends_an_endless_search() {
     let (rig, _) = start(&[Fault::None; 3]);
     let job = Multiples { indexes: 1..1 << 100, every: 5003 };
-    assert_eq!(search(&mut rig.feed(0, &Quota::unlimited()), job, Goal::Lowest).await[0], 5003);
+    assert_eq!(
+        search(&mut rig.source_handle(0, &Quota::unlimited()), job, Goal::Lowest).await[0],
+        5003
+    );
 }
 
 #[tokio::test]
 async fn a_new_job_cancels_slow_preparation() {
     let (rig, _) = start(&[Fault::SlowToPrepare]);
-    let mut feed = rig.feed(0, &Quota::unlimited());
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
     rig.opened().await;
-    feed.post(Arc::new(multiples(13, 5000).0), Goal::Every);
+    handle.post(Arc::new(multiples(13, 5000).0), Goal::Every);
     tokio::time::sleep(Duration::from_millis(20)).await;
     let (job, expected) = multiples(97, 5000);
-    assert_eq!(search(&mut feed, job, Goal::Every).await, expected);
+    assert_eq!(search(&mut handle, job, Goal::Every).await, expected);
+}
+
+#[tokio::test]
+async fn a_job_that_is_too_large_stops_only_a_device_that_has_never_worked() {
+    let (rig, _) = start(&[Fault::Small]);
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
+    assert_eq!(search(&mut handle, multiples(97, 200).0, Goal::Every).await, [0, 97, 194]);
+    handle.post(Arc::new(multiples(13, 5000).0), Goal::Every);
+    tokio::time::sleep(Duration::from_millis(20)).await;
+    assert_eq!(search(&mut handle, multiples(97, 300).0, Goal::Every).await, [291]);
+
+    let (rig, _) = start(&[Fault::Small]);
+    let handle = rig.source_handle(0, &Quota::unlimited());
+    handle.post(Arc::new(multiples(13, 5000).0), Goal::Every);
+    assert_eq!(rig.watch(Watchdog::PATIENT).await, DeviceFailure::NoDeviceLeft);
 }
 
 #[tokio::test]
 async fn a_repeated_job_yields_no_winner_twice() {
     let (rig, _) = start(&[Fault::None]);
-    let mut feed = rig.feed(0, &Quota::unlimited());
-    assert_eq!(search(&mut feed, multiples(97, 200).0, Goal::Every).await, [0, 97, 194]);
-    assert_eq!(search(&mut feed, multiples(97, 300).0, Goal::Every).await, [291]);
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
+    assert_eq!(search(&mut handle, multiples(97, 200).0, Goal::Every).await, [0, 97, 194]);
+    assert_eq!(search(&mut handle, multiples(97, 300).0, Goal::Every).await, [291]);
 }
 
 #[tokio::test]
 async fn a_quota_lets_out_no_more_winners_than_it_needs() {
     let (rig, _) = start(&[Fault::None]);
     let quota = Quota::new(Some(1), None);
-    let mut feed = rig.feed(0, &quota);
-    feed.post(Arc::new(multiples(3, 30).0), Goal::Every);
+    let mut handle = rig.source_handle(0, &quota);
+    handle.post(Arc::new(multiples(3, 30).0), Goal::Every);
     for verdict in [Verdict::Rejected("no".into()), Verdict::Accepted] {
-        let Finding::Winner(winner) = feed.next().await else { panic!("spent too soon") };
-        assert!(tokio::time::timeout(Duration::from_millis(20), feed.next()).await.is_err());
-        feed.settle(&winner, verdict);
+        let Finding::Winner(winner) = handle.next().await else { panic!("spent too soon") };
+        assert!(tokio::time::timeout(Duration::from_millis(20), handle.next()).await.is_err());
+        handle.settle(&winner, verdict);
     }
     quota.met().await;
 }
@@ -254,12 +284,12 @@ fn a_searcher_that_misses_the_known_answer_is_refused() {
 #[tokio::test]
 async fn a_restarted_device_finishes_the_job_that_it_failed_in() {
     let (rig, reporter) = start(&[Fault::DiesOnce]);
-    let watchdog = Watchdog { patience: Duration::from_secs(600), remedy: Remedy::Restart };
+    let watchdog = Watchdog { hang_timeout: Duration::from_secs(600), action: HangAction::Restart };
     let (job, expected) = multiples(97, 97_000);
-    let mut feed = rig.feed(0, &Quota::unlimited());
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
     tokio::select! {
         trouble = rig.watch(watchdog) => panic!("{trouble:?}"),
-        winners = search(&mut feed, job, Goal::Every) => assert_eq!(winners, expected),
+        winners = search(&mut handle, job, Goal::Every) => assert_eq!(winners, expected),
     }
     let device = &reporter.snapshot().devices[0];
     assert_eq!((device.state, device.restarts), (DeviceState::Ready, 1));
@@ -267,24 +297,24 @@ async fn a_restarted_device_finishes_the_job_that_it_failed_in() {
 
 #[tokio::test]
 async fn a_paused_rig_finds_nothing_and_loses_nothing() {
-    let (rig, reporter) = start(&[Fault::None]);
+    let (rig, _) = start(&[Fault::None]);
     rig.opened().await;
-    reporter.set_paused(true);
+    rig.set_paused(true);
     let (job, expected) = multiples(97, 5000);
-    let mut feed = rig.feed(0, &Quota::unlimited());
-    let mut searching = std::pin::pin!(search(&mut feed, job, Goal::Every));
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
+    let mut searching = std::pin::pin!(search(&mut handle, job, Goal::Every));
     assert!(tokio::time::timeout(Duration::from_millis(100), &mut searching).await.is_err());
-    reporter.set_paused(false);
+    rig.set_paused(false);
     assert_eq!(searching.await, expected);
 }
 
 #[tokio::test]
 async fn a_hung_device_gives_up_its_leases_and_is_restarted_until_it_opens() {
     let (rig, reporter) = start(&[Fault::HangsOnce]);
-    let watchdog = |patience| Watchdog { patience, remedy: Remedy::Restart };
+    let watchdog = |hang_timeout| Watchdog { hang_timeout, action: HangAction::Restart };
     let (job, expected) = multiples(97, 97_000);
-    let mut feed = rig.feed(0, &Quota::unlimited());
-    feed.post(Arc::new(job), Goal::Every);
+    let mut handle = rig.source_handle(0, &Quota::unlimited());
+    handle.post(Arc::new(job), Goal::Every);
     while !HAS_HUNG.load(Relaxed) {
         tokio::time::sleep(Duration::from_millis(1)).await;
     }
@@ -295,23 +325,26 @@ async fn a_hung_device_gives_up_its_leases_and_is_restarted_until_it_opens() {
     }
     tokio::select! {
         trouble = rig.watch(watchdog(Duration::from_secs(600))) => panic!("{trouble:?}"),
-        winners = winners(&mut feed) => assert_eq!(winners, expected),
+        winners = winners(&mut handle) => assert_eq!(winners, expected),
     }
     assert_eq!(reporter.snapshot().devices[0].restarts, 2);
 }
 
 #[test]
 fn a_disk_goes_on_after_a_pause_from_where_it_was() {
-    let (board, reporter) = (Arc::new(Board::new()), Reporter::new(drop));
-    let feed = Feed::new(0, board.clone(), reporter.clone(), Quota::unlimited());
+    let board = JobBoard::shared();
+    let reporter = Reporter::new(drop);
+    let handle = SourceHandle::new(0, board.clone(), reporter.clone(), Quota::unlimited());
     let (job, expected) = multiples(97, 1000);
-    feed.post(Arc::new(job), Goal::Every);
+    handle.post(Arc::new(job), Goal::Every);
     let mut disk = Card { fault: Fault::Disk, launches: 0, in_flight: VecDeque::new() };
-    let (id, pacer) = (reporter.add_device("disk", "toy", None, 1), Pacer::new(PACE, disk.shape()));
-    let mut worker = Worker::new(board, reporter.clone(), id, pacer, Shift::new());
+    let device = reporter.add_device(&DeviceInfo::new("disk", "toy"));
+    let pacer = Pacer::new(PACE, disk.limits());
+    let rest = Arc::new(Rest::default());
+    let mut worker = Worker::new(board, device, pacer, InFlight::new(), rest.clone());
     worker.step(&mut disk).unwrap();
     for is_paused in [true, false] {
-        reporter.set_paused(is_paused);
+        rest.is_paused.store(is_paused, Relaxed);
         while let Step::Worked = worker.step(&mut disk).unwrap() {}
     }
     assert_eq!(reporter.snapshot().devices[0].checked, expected.len() as u64);
@@ -319,14 +352,15 @@ fn a_disk_goes_on_after_a_pause_from_where_it_was() {
 
 #[test]
 fn a_switch_to_a_backups_old_job_is_timed_from_the_failover() {
-    let board = Arc::new(Board::new());
-    let feeds =
-        [0, 1].map(|rank| Feed::new(rank, board.clone(), Reporter::new(drop), Quota::unlimited()));
-    feeds[0].post(Arc::new(multiples(97, 1000).0), Goal::Every);
+    let board = JobBoard::shared();
+    let handles = [0, 1].map(|rank| {
+        SourceHandle::new(rank, board.clone(), Reporter::new(drop), Quota::unlimited())
+    });
+    handles[0].post(Arc::new(multiples(97, 1000).0), Goal::Every);
     let posted = board.current_since();
-    feeds[1].post(Arc::new(multiples(97, 1000).0), Goal::Every);
+    handles[1].post(Arc::new(multiples(97, 1000).0), Goal::Every);
     assert_eq!(board.current_since(), posted);
     let failed = Instant::now();
-    feeds[0].withdraw();
+    handles[0].withdraw();
     assert!(board.current_since() >= failed);
 }

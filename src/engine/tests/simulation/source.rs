@@ -1,4 +1,4 @@
-//! A source that judges all that its feed delivers.
+//! A source that judges all that its handle delivers.
 
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
@@ -8,10 +8,10 @@ use futures_util::FutureExt;
 use super::World;
 use super::lottery::{Key, Lottery, Ticket};
 use crate::engine::findings::BACKLOG;
-use crate::engine::{Feed, Finding, Job, Verdict, Verified};
+use crate::engine::{Finding, Job, SourceHandle, Verdict, Verified};
 
 pub struct Source {
-    feed: Feed<Lottery>,
+    handle: SourceHandle<Lottery>,
     pub live: Option<Arc<Lottery>>,
     /// Whether it drops the winners of earlier jobs, as a solo source does, or sends them.
     discards_late: bool,
@@ -28,29 +28,29 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(feed: Feed<Lottery>, discards_late: bool) -> Self {
+    pub fn new(handle: SourceHandle<Lottery>, discards_late: bool) -> Self {
         let (out, sent, discarded, allowed, owed, spent) = Default::default();
-        Self { feed, live: None, discards_late, out, sent, discarded, allowed, owed, spent }
+        Self { handle, live: None, discards_late, out, sent, discarded, allowed, owed, spent }
     }
 
     pub fn post(&mut self, job: Lottery) {
         let job = self.live.insert(Arc::new(job));
-        self.feed.post(job.clone(), job.goal);
+        self.handle.post(job.clone(), job.goal);
     }
 
     pub fn disconnect(&mut self) {
-        self.feed.withdraw();
+        self.handle.withdraw();
         self.live = None;
         while self.settle(Verdict::Stale("the connection ended".into())).is_some() {}
     }
 
     pub fn settle(&mut self, verdict: Verdict) -> Option<Verified<Lottery>> {
-        self.out.pop_front().inspect(|winner| self.feed.settle(winner, verdict))
+        self.out.pop_front().inspect(|winner| self.handle.settle(winner, verdict))
     }
 
-    /// False if the feed has nothing now. The wait is then cancelled, as in a `select!`.
+    /// False if the handle has nothing now. The wait is then cancelled, as in a `select!`.
     pub fn receive(&mut self, world: &World) -> bool {
-        match self.feed.next().now_or_never() {
+        match self.handle.next().now_or_never() {
             Some(Finding::Winner(winner)) => self.take(winner),
             Some(Finding::Spent(job)) => {
                 world.count("a job is spent");
@@ -62,7 +62,8 @@ impl Source {
     }
 
     fn take(&mut self, winner: Verified<Lottery>) {
-        let (job, index) = (winner.job(), *winner.proof());
+        let job = winner.job();
+        let index = *winner.proof();
         let key = (job.puzzle, index);
         assert!(job.ticket(index) >= Ticket::Share, "{index} is sent, and is no winner");
         assert!(
@@ -74,7 +75,7 @@ impl Source {
         self.owed.remove(&key);
         if self.discards_late && !self.is_live(job) {
             self.discarded.insert(key);
-            self.feed.discard(&winner);
+            self.handle.discard(&winner);
         } else {
             self.sent.insert(key);
             self.out.push_back(winner);
@@ -99,8 +100,8 @@ impl Source {
     }
 
     pub fn expect(&mut self, winners: impl Iterator<Item = Key>) {
-        let is_news = |key: &Key| !self.sent.contains(key) && !self.discarded.contains(key);
-        self.owed.extend(winners.filter(is_news));
+        let is_new = |key: &Key| !self.sent.contains(key) && !self.discarded.contains(key);
+        self.owed.extend(winners.filter(is_new));
     }
 
     pub fn is_behind(&self) -> bool {

@@ -1,12 +1,13 @@
-//! Trying a searcher out before it is given a job.
+//! Self-tests and times a searcher before it is given a job.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Harvest, Index, Job, Lease, Preparation, Searcher, Verified};
+use super::pacer::{MAX_GPU_LAUNCH, SMALLEST_PART};
+use super::{Index, Job, LaunchResult, Lease, Preparation, Searcher, Verified};
 
-/// A job whose whole space is one small launch, and the only index in it that clears its bar.
+/// A job whose whole space is one small launch, and the only index in it that clears its threshold.
 pub struct KnownAnswer<J> {
     pub job: J,
     pub winner: Index,
@@ -22,19 +23,20 @@ pub struct Tested<J: Job> {
 impl<J: Job> KnownAnswer<J> {
     fn find_with(self, searcher: &mut dyn Searcher<J>) -> Result<()> {
         let job = std::sync::Arc::new(self.job);
-        let (indexes, bar) = (job.space().indexes, job.bar(0.0));
+        let indexes = job.space().indexes;
+        let threshold = job.threshold(0.0);
         searcher.prepare(&job, &Preparation::UNWATCHED)?;
         let mut found = Vec::new();
         let mut start = indexes.start;
         while start < indexes.end {
-            let count = searcher.shape().largest.min((indexes.end - start) as u64);
+            let count = searcher.limits().largest.min((indexes.end - start) as u64);
             let lease = Lease { start, count };
-            searcher.launch(&job, lease, bar)?;
-            let Harvest::Complete(proofs) = searcher.collect()? else {
+            searcher.launch(&job, lease, threshold)?;
+            let LaunchResult::Complete(proofs) = searcher.collect()? else {
                 bail!("self-test failed: the device reported too many results");
             };
             for proof in proofs {
-                match Verified::check(&job, proof, lease, bar, 0) {
+                match Verified::check(&job, proof, lease, threshold, 0) {
                     Ok(verified) => found.push(J::index_of(verified.proof())),
                     Err(reason) => bail!("self-test failed: {reason}"),
                 }
@@ -58,38 +60,32 @@ impl<J: Job> Tested<J> {
         Ok(Self { searcher, method })
     }
 
-    #[cfg(test)]
-    pub fn assumed(searcher: Box<dyn Searcher<J>>) -> Self {
-        Self { searcher, method: String::new() }
-    }
-
-    #[cfg(test)]
-    pub fn into_searcher(self) -> Box<dyn Searcher<J>> {
-        self.searcher
-    }
-
-    /// Indexes a second over launches that each take at least `span`. Tuning compares these.
+    /// Measures indexes per second, over launches that take at least `span`. Used for tuning.
     pub fn speed(&mut self, job: &J, span: Duration) -> Result<f64> {
-        let shape = self.searcher.shape();
-        let mut count = shape.granule;
+        let limits = self.searcher.limits();
+        let mut count = limits.granule.div_ceil(SMALLEST_PART);
         self.searcher.prepare(job, &Preparation::UNWATCHED)?;
         loop {
             let took = self.time_launches(job, count)?;
-            if took >= span || count == shape.largest {
+            if count < limits.granule && took < MAX_GPU_LAUNCH {
+                count = (4 * count).min(limits.granule);
+                continue;
+            }
+            if took >= span.min(MAX_GPU_LAUNCH) || count == limits.largest {
                 // The first run of a size also pays for allocation and for waking the device.
                 let took = took.min(self.time_launches(job, count)?);
-                return Ok((count * shape.depth as u64) as f64 / took.as_secs_f64());
+                return Ok((count * limits.depth as u64) as f64 / took.as_secs_f64());
             }
             let growth = (1.2 * span.div_duration_f64(took)).clamp(2.0, 16.0);
-            count = (count * growth as u64).min(shape.largest);
+            count = (count * growth as u64).min(limits.largest);
         }
     }
 
     fn time_launches(&mut self, job: &J, count: u64) -> Result<Duration> {
-        let depth = self.searcher.shape().depth;
+        let depth = self.searcher.limits().depth;
         let started = Instant::now();
         for _ in 0..depth {
-            self.searcher.launch(job, Lease { start: 0, count }, job.bar(0.0))?;
+            self.searcher.launch(job, Lease { start: 0, count }, job.threshold(0.0))?;
         }
         for _ in 0..depth {
             self.searcher.collect()?;

@@ -10,11 +10,14 @@ use anyhow::{Result, ensure};
 
 use super::World;
 use super::lottery::{Lottery, Progress, Ticket};
-use crate::engine::launch::Shift;
-use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape};
+use crate::engine::in_flight::InFlight;
+use crate::engine::work::Launch;
+use crate::engine::{
+    Index, LaunchLimits, LaunchResult, Lease, Preparation, ReportThreshold, Searcher,
+};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Temper {
+pub enum Behaviour {
     Sound,
     /// Adds blanks, repeats and winners from outside its lease to what it finds.
     Lies,
@@ -32,13 +35,13 @@ pub struct Crash;
 
 /// What can be seen of a card while it is in a call.
 pub struct Holdings {
-    pub shift: Arc<Shift<Lottery>>,
+    pub launches: Arc<InFlight<Launch<Lottery>>>,
     in_flight: RefCell<VecDeque<(Arc<Lottery>, Lease)>>,
 }
 
 impl Holdings {
     pub fn new() -> Rc<Self> {
-        Rc::new(Self { shift: Shift::new(), in_flight: RefCell::default() })
+        Rc::new(Self { launches: InFlight::new(), in_flight: RefCell::default() })
     }
 
     /// Records that the leases in flight will not be searched here.
@@ -54,8 +57,8 @@ pub struct Card {
     world: Rc<World>,
     device: usize,
     holdings: Rc<Holdings>,
-    temper: Temper,
-    shape: Shape,
+    behaviour: Behaviour,
+    limits: LaunchLimits,
     /// For results.
     room: usize,
     /// The job's number.
@@ -65,10 +68,15 @@ pub struct Card {
 }
 
 impl Card {
-    pub fn new(world: Rc<World>, device: usize, holdings: Rc<Holdings>, temper: Temper) -> Self {
-        let shape = Shape { depth: 1 + world.below(3), granule: 1, largest: 200 };
+    pub fn new(
+        world: Rc<World>,
+        device: usize,
+        holdings: Rc<Holdings>,
+        behaviour: Behaviour,
+    ) -> Self {
+        let limits = LaunchLimits { depth: 1 + world.below(3), granule: 1, largest: 200 };
         let room = [1, 10, 255][world.below(3)];
-        Self { world, device, holdings, temper, shape, room, prepared: None, collected: None }
+        Self { world, device, holdings, behaviour, limits, room, prepared: None, collected: None }
     }
 
     /// The worker has finished a step, so what it collected is now owed to the source.
@@ -88,18 +96,21 @@ impl Card {
 
     fn take_time(&self) -> Result<()> {
         self.world.meddle();
-        ensure!(self.temper != Temper::Fails || !self.world.has_mishap(20), "it fell off the bus");
+        ensure!(
+            self.behaviour != Behaviour::Fails || !self.world.has_mishap(20),
+            "it fell off the bus"
+        );
         Ok(())
     }
 
     fn is_abandoned(&self) -> bool {
-        self.holdings.shift.pulse.is_abandoned()
+        self.holdings.launches.heartbeat.is_abandoned()
     }
 }
 
 impl Searcher<Lottery> for Card {
-    fn shape(&self) -> Shape {
-        self.shape
+    fn limits(&self) -> LaunchLimits {
+        self.limits
     }
 
     fn prepare(&mut self, job: &Lottery, preparation: &Preparation) -> Result<()> {
@@ -114,15 +125,15 @@ impl Searcher<Lottery> for Card {
     fn was_wrong(&mut self) -> bool {
         self.world.count("a lie is caught");
         self.world.meddle();
-        if self.temper == Temper::Crashes && self.world.has_mishap(10) {
+        if self.behaviour == Behaviour::Crashes && self.world.has_mishap(10) {
             resume_unwind(Box::new(Crash));
         }
-        let will_mend = self.temper == Temper::Lies && self.world.has_mishap(10);
+        let will_mend = self.behaviour == Behaviour::Lies && self.world.has_mishap(10);
         self.prepared.take_if(|_| will_mend);
         will_mend
     }
 
-    fn launch(&mut self, job: &Lottery, lease: Lease, _bar: Bar) -> Result<()> {
+    fn launch(&mut self, job: &Lottery, lease: Lease, _threshold: ReportThreshold) -> Result<()> {
         assert!(!self.is_abandoned(), "an abandoned worker takes a lease");
         assert_eq!(self.prepared, Some(job.number), "a launch is not prepared for");
         let current = self.world.current().filter(|current| current.number == job.number);
@@ -131,40 +142,40 @@ impl Searcher<Lottery> for Card {
         job.lease(lease);
         let mut in_flight = self.holdings.in_flight.borrow_mut();
         in_flight.push_back((job, lease));
-        assert!(in_flight.len() <= self.shape.depth, "too many launches are in flight");
+        assert!(in_flight.len() <= self.limits.depth, "too many launches are in flight");
         drop(in_flight);
         self.take_time()
     }
 
-    fn collect(&mut self) -> Result<Harvest<Index>> {
+    fn collect(&mut self) -> Result<LaunchResult<Index>> {
         let (job, lease) = self.holdings.in_flight.borrow()[0].clone();
         self.take_time()?;
         let indexes = lease.start..lease.end();
         let mut found = Vec::from_iter(indexes.filter(|&index| job.ticket(index) != Ticket::Blank));
         if self.is_abandoned() {
             self.world.count("an abandoned device answers");
-            return Ok(Harvest::Complete(found));
+            return Ok(LaunchResult::Complete(found));
         }
         self.holdings.in_flight.borrow_mut().pop_front();
-        if found.len() > self.room || self.temper == Temper::AlwaysOverflows {
+        if found.len() > self.room || self.behaviour == Behaviour::AlwaysOverflows {
             self.world.count("a buffer overflows");
             job.mark(lease, Progress::Free);
-            return Ok(Harvest::Overflowed);
+            return Ok(LaunchResult::Overflowed);
         }
         job.mark(lease, Progress::Searched);
         self.world.source(job.rank).allow(self.device, job.wanted(lease.start..lease.end()));
-        match self.temper {
-            Temper::Lies | Temper::Crashes => {
+        match self.behaviour {
+            Behaviour::Lies | Behaviour::Crashes => {
                 found.extend(found.first().copied());
                 found.extend([(); 3].map(|()| self.world.below(600) as Index));
             }
-            Temper::Babbles if job.wanted(lease.start..lease.end()).next().is_none() => {
+            Behaviour::Babbles if job.wanted(lease.start..lease.end()).next().is_none() => {
                 found = (1000..1060).collect();
             }
             _ => {}
         }
         self.world.rng.borrow_mut().shuffle(&mut found);
         self.collected = Some((job, lease));
-        Ok(Harvest::Complete(found))
+        Ok(LaunchResult::Complete(found))
     }
 }

@@ -1,4 +1,4 @@
-//! The real board, workers, leases, feeds and quota on one thread, among devices and sources that
+//! The real board, workers, leases, handles and quota on one thread, among devices and sources that
 //! misbehave at random. A seed decides everything, so a failure replays.
 //!
 //! Nothing unchecked may be sent, no lease searched twice, and no winner lost.
@@ -13,37 +13,42 @@ use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use fastrand::Rng;
 use futures_util::FutureExt;
 
-use self::card::{Card, Crash, Holdings, Temper};
+use self::card::{Behaviour, Card, Crash, Holdings};
 use self::lottery::Lottery;
 use self::source::Source;
-use super::board::Board;
-use super::pacer::Pacer;
-use super::worker::{Step, Worker};
-use super::{Feed, Pace, Quota, Reporter, Searcher, Verdict, Verified};
+use crate::engine::pacer::Pacer;
+use crate::engine::rest::Rest;
+use crate::engine::work::Work;
+use crate::engine::worker::{Step, Worker};
+use crate::engine::{
+    DeviceInfo, JobBoard, Pace, Quota, Reporter, Searcher, SourceHandle, Verdict, Verified,
+};
 
-const USUAL_SEEDS: &str = "0..1000";
+const DEFAULT_SEEDS: &str = "0..1000";
 /// How often each thing has happened.
 type Tally = BTreeMap<&'static str, u64>;
 
 struct World {
     rng: RefCell<Rng>,
-    board: Arc<Board<Lottery>>,
+    board: Arc<JobBoard<Work<Lottery>>>,
     reporter: Reporter,
+    rest: Arc<Rest>,
     quota: Quota,
     /// Of shares, and of blocks.
     limits: [Option<u64>; 2],
     accepted: Cell<[u64; 2]>,
     /// By rank.
     sources: Vec<RefCell<Source>>,
-    seats: RefCell<Vec<Rc<Seat>>>,
+    workers: RefCell<Vec<Rc<SimulatedWorker>>>,
     jobs: Cell<usize>,
     /// How slow the sources are, and how seldom things change.
-    sloth: usize,
+    source_slowness: usize,
     steadiness: usize,
     /// In the end nothing more goes wrong, and all that was begun must finish.
     is_calm: Cell<bool>,
@@ -51,7 +56,7 @@ struct World {
 }
 
 /// What would be a thread.
-struct Seat {
+struct SimulatedWorker {
     holdings: Rc<Holdings>,
     /// Borrowed while it is in a step.
     worker: RefCell<(Worker<Lottery>, Card)>,
@@ -66,25 +71,29 @@ impl World {
     fn new(seed: u64) -> Rc<Self> {
         let mut rng = Rng::with_seed(seed);
         let limits = [300, 20].map(|most| (rng.u8(..5) == 0).then(|| rng.u64(1..most)));
-        let (board, reporter) = (Arc::new(Board::new()), Reporter::new(drop));
+        let board = JobBoard::shared();
+        let reporter = Reporter::new(drop);
         let quota = Quota::new(limits[0], limits[1]);
-        let feed = |rank| Feed::new(rank, board.clone(), reporter.clone(), quota.clone());
-        let sources =
-            (0..rng.usize(1..=3)).map(|rank| Source::new(feed(rank), rng.bool()).into()).collect();
-        let (sloth, steadiness) = (rng.usize(1..20), rng.usize(1..10));
-        let (accepted, seats, jobs, is_calm, tally) = Default::default();
+        let handle = |rank| SourceHandle::new(rank, board.clone(), reporter.clone(), quota.clone());
+        let sources = (0..rng.usize(1..=3))
+            .map(|rank| Source::new(handle(rank), rng.bool()).into())
+            .collect();
+        let source_slowness = rng.usize(1..20);
+        let steadiness = rng.usize(1..10);
+        let (accepted, workers, jobs, is_calm, tally) = Default::default();
         let rng = rng.into();
         Rc::new(Self {
             rng,
             board,
             reporter,
+            rest: Arc::default(),
             quota,
             limits,
             accepted,
             sources,
-            seats,
+            workers,
             jobs,
-            sloth,
+            source_slowness,
             steadiness,
             is_calm,
             tally,
@@ -122,12 +131,12 @@ impl World {
     fn act(self: &Rc<Self>) {
         let rank = self.below(self.sources.len());
         let seat = {
-            let seats = self.seats.borrow();
-            seats.get(self.below(seats.len().max(1))).cloned()
+            let workers = self.workers.borrow();
+            workers.get(self.below(workers.len().max(1))).cloned()
         };
         match (self.below(100), seat) {
             (0..60, Some(seat)) if self.has_mishap(seat.slowness) => _ = self.step(&seat),
-            (60..75, _) if self.has_mishap(self.sloth) => {
+            (60..75, _) if self.has_mishap(self.source_slowness) => {
                 (0..self.below(100)).for_each(|_| _ = self.receive(rank))
             }
             (75..85, _) => (0..self.below(30)).for_each(|_| _ = self.answer(rank)),
@@ -140,45 +149,62 @@ impl World {
             (93..96, Some(seat)) if seat.is_hung.get() || seat.worker.try_borrow_mut().is_err() => {
                 self.abandon(&seat)
             }
-            (96..99, _) if self.seats.borrow().len() < 6 => {
-                use Temper::{AlwaysOverflows, Babbles, Crashes, Fails, Lies, Sound};
+            (96..99, _) if self.workers.borrow().len() < 6 => {
+                use Behaviour::{AlwaysOverflows, Babbles, Crashes, Fails, Lies, Sound};
                 self.seat(
                     [Sound, Sound, Lies, Babbles, AlwaysOverflows, Fails, Crashes][self.below(7)],
                 );
             }
-            (99, _) => self.reporter.set_paused(self.has_mishap(5)),
+            (99, _) => self.set_paused(self.has_mishap(5)),
             _ => {}
         }
     }
 
+    fn set_paused(&self, is_paused: bool) {
+        self.rest.is_paused.store(is_paused, SeqCst);
+        self.board.wake();
+    }
+
     fn post(&self, rank: usize) {
-        let (number, mut source) = (self.jobs.replace(self.jobs.get() + 1), self.source(rank));
+        let number = self.jobs.replace(self.jobs.get() + 1);
+        let mut source = self.source(rank);
         let repeated = source.live.as_ref().filter(|_| self.has_mishap(3));
         let puzzle = repeated.map_or_else(|| self.rng.borrow_mut().u64(..), |job| job.puzzle);
         source.post(Lottery::new(number, puzzle, rank));
     }
 
-    fn seat(self: &Rc<Self>, temper: Temper) {
-        let (device, holdings) =
-            (self.reporter.add_device("card", "toy", None, 1), Holdings::new());
-        let card = Card::new(self.clone(), device, holdings.clone(), temper);
+    fn seat(self: &Rc<Self>, behaviour: Behaviour) {
+        let reporter = self.reporter.add_device(&DeviceInfo::new("card", "toy"));
+        let holdings = Holdings::new();
+        let card = Card::new(self.clone(), reporter.device(), holdings.clone(), behaviour);
         // A fixed size keeps the clock out of it.
         let fixed_size = Some(1 + self.below(100) as u64);
-        let pace = Pace { launch_time: Duration::from_millis(1), fixed_size, check_budget: 0.01 };
-        let (pacer, shift) = (Pacer::new(pace, card.shape()), holdings.shift.clone());
-        let worker = Worker::new(self.board.clone(), self.reporter.clone(), device, pacer, shift);
-        self.seats.borrow_mut().push(Rc::new(Seat {
+        let pace = Pace {
+            launch_time: Duration::from_millis(1),
+            fixed_size,
+            check_budget: 0.01,
+            is_gpu: false,
+        };
+        let pacer = Pacer::new(pace, card.limits());
+        let worker = Worker::new(
+            self.board.clone(),
+            reporter,
+            pacer,
+            holdings.launches.clone(),
+            self.rest.clone(),
+        );
+        self.workers.borrow_mut().push(Rc::new(SimulatedWorker {
             holdings,
             worker: RefCell::new((worker, card)),
             asleep: Cell::new(None),
             slowness: [1, 1, 2, 20][self.below(4)],
             is_hung: Cell::new(false),
-            is_sound: temper == Temper::Sound,
+            is_sound: behaviour == Behaviour::Sound,
         }));
     }
 
     /// One turn of [`Worker::run`]. False if its thread would not be running.
-    fn step(&self, seat: &Rc<Seat>) -> bool {
+    fn step(&self, seat: &Rc<SimulatedWorker>) -> bool {
         let is_asleep = seat.asleep.get() == Some(self.board.revision());
         let Ok(mut worker) = seat.worker.try_borrow_mut() else { return false };
         if is_asleep || seat.is_hung.get() {
@@ -188,8 +214,8 @@ impl World {
         match catch_unwind(AssertUnwindSafe(|| worker.step(card))) {
             Ok(Ok(step)) => {
                 card.stepped();
-                let Step::Idle { seen, longest } = step else { return true };
-                seat.asleep.set(longest.is_none().then_some(seen));
+                let Step::Idle { seen } = step else { return true };
+                seat.asleep.set(Some(seen));
                 if self.current().is_some_and(|job| self.source(job.rank).is_behind()) {
                     self.count("a device waits for its source");
                 }
@@ -205,16 +231,16 @@ impl World {
     }
 
     /// As the watchdog does. A hung thread never ends, so its worker must not be dropped for that.
-    fn abandon(&self, seat: &Rc<Seat>) {
+    fn abandon(&self, seat: &Rc<SimulatedWorker>) {
         self.count("a device is abandoned");
-        seat.holdings.shift.abandon();
-        assert_eq!(seat.holdings.shift.in_flight(), 0, "a hung worker keeps its leases");
+        seat.holdings.launches.abandon();
+        assert_eq!(seat.holdings.launches.count(), 0, "a hung worker keeps its leases");
         seat.holdings.forfeit();
         self.unseat(seat);
     }
 
-    fn unseat(&self, seat: &Rc<Seat>) {
-        self.seats.borrow_mut().retain(|other| !Rc::ptr_eq(other, seat));
+    fn unseat(&self, seat: &Rc<SimulatedWorker>) {
+        self.workers.borrow_mut().retain(|other| !Rc::ptr_eq(other, seat));
     }
 
     fn receive(&self, rank: usize) -> bool {
@@ -243,12 +269,13 @@ impl World {
 
     fn run_until_still(&self) {
         for _ in 0..100_000 {
-            let (seats, revision) = (self.seats.borrow().clone(), self.board.revision());
-            let mut moves = seats.iter().filter(|seat| self.step(seat)).count();
+            let workers = self.workers.borrow().clone();
+            let revision = self.board.revision();
+            let mut moves = workers.iter().filter(|seat| self.step(seat)).count();
             moves += (0..self.sources.len())
                 .filter(|&rank| self.receive(rank) | self.answer(rank))
                 .count();
-            // A feed that only drops repeats delivers nothing, and yet wakes the workers.
+            // A handle that only drops repeats delivers nothing, and yet wakes the workers.
             if moves == 0 && self.board.revision() == revision {
                 return;
             }
@@ -259,13 +286,13 @@ impl World {
     /// Lets each source in turn be served in full, and then fail over to the next.
     fn wind_down(self: &Rc<Self>) {
         self.is_calm.set(true);
-        self.reporter.set_paused(false);
-        let seats = self.seats.borrow().clone();
-        seats.iter().filter(|seat| seat.is_hung.get()).for_each(|seat| self.abandon(seat));
-        drop(seats);
+        self.set_paused(false);
+        let workers = self.workers.borrow().clone();
+        workers.iter().filter(|seat| seat.is_hung.get()).for_each(|seat| self.abandon(seat));
+        drop(workers);
         // Only if need be, since a new worker would cover for one that was not woken.
-        if !self.seats.borrow().iter().any(|seat| seat.is_sound) {
-            self.seat(Temper::Sound);
+        if !self.workers.borrow().iter().any(|seat| seat.is_sound) {
+            self.seat(Behaviour::Sound);
         }
         for rank in 0..self.sources.len() {
             self.run_until_still();
@@ -297,7 +324,7 @@ fn simulate(seed: u64) -> Tally {
         (0..world.below(3000)).for_each(|_| world.act());
         world.wind_down();
         // The cards refer back to the world.
-        world.seats.take();
+        world.workers.take();
         world.tally.take()
     });
     outcome.unwrap_or_else(|_| panic!("replay this with ORECART_SEEDS={seed}..{}", seed + 1))
@@ -305,7 +332,7 @@ fn simulate(seed: u64) -> Tally {
 
 #[test]
 fn nothing_unchecked_is_sent_no_lease_is_searched_twice_and_no_winner_is_lost() {
-    let seeds = std::env::var("ORECART_SEEDS").unwrap_or(USUAL_SEEDS.into());
+    let seeds = std::env::var("ORECART_SEEDS").unwrap_or(DEFAULT_SEEDS.into());
     let (first, end) = seeds.split_once("..").expect("ORECART_SEEDS is FIRST..END");
     let mut total = Tally::new();
     for (what, times) in (first.parse().unwrap()..end.parse().unwrap()).flat_map(simulate) {
@@ -313,7 +340,7 @@ fn nothing_unchecked_is_sent_no_lease_is_searched_twice_and_no_winner_is_lost() 
     }
     println!("{total:#?}");
     let has_tried_all = total.len() == 12 && total.values().all(|&times| times >= 50);
-    assert!(has_tried_all || seeds != USUAL_SEEDS, "something is seldom or never tried");
+    assert!(has_tried_all || seeds != DEFAULT_SEEDS, "something is seldom or never tried");
 }
 
 #[test]
