@@ -14,19 +14,34 @@ pub struct Device {
     pub platform: String,
     pub driver: String,
     pub is_gpu: bool,
+    /// A GPU that shares the processor's memory.
+    pub is_integrated: bool,
+    /// The PCI vendor id of the card, whoever wrote its driver.
+    pub maker: u32,
     pub vendor: Vendor,
     pub pci: Option<PciAddress>,
     pub compute_units: u32,
     pub memory: u64,
-    /// What one worker may allocate to go faster.
+    /// The bytes that one worker may allocate, counting memory that only makes it faster.
     pub memory_budget: u64,
-    /// What one worker may allocate if it cannot do with less.
+    /// The bytes that one worker may allocate for what it cannot run without, such as a DAG.
     pub memory_limit: u64,
     pub largest_buffer: u64,
     pub largest_group: u32,
 }
 
-/// Which path of the prelude a device's compiler understands.
+/// Equal if they are the same device, with the same memory limits to the MiB.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        let limits = |device: &Self| {
+            [device.memory_budget, device.memory_limit, device.largest_buffer]
+                .map(|bytes| bytes >> 20)
+        };
+        self.handle.id() == other.handle.id() && limits(self) == limits(other)
+    }
+}
+
+/// Which vendor-specific branch of prelude.cl a device's compiler understands.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Vendor {
     Nvidia,
@@ -64,13 +79,20 @@ impl PciAddress {
         }
     }
 
+    /// The bus, the device and the function.
+    pub fn place(self) -> [u32; 3] {
+        [self.bus, self.device, self.function]
+    }
+
     fn of(handle: &opencl3::device::Device, extensions: &str) -> Option<Self> {
         if extensions.contains("cl_khr_pci_bus_info") {
             let info = handle.pcibusinfokhr_intel().ok()?;
-            let (domain, bus) = (info.pci_domain, info.pci_bus);
+            let domain = info.pci_domain;
+            let bus = info.pci_bus;
             Some(Self { domain, bus, device: info.pci_device, function: info.pci_function })
         } else if extensions.contains("cl_nv_device_attribute_query") {
-            let (bus, slot) = (handle.pci_bus_id_nv().ok()?, handle.pci_slot_id_nv().ok()?);
+            let bus = handle.pci_bus_id_nv().ok()?;
+            let slot = handle.pci_slot_id_nv().ok()?;
             Some(Self { domain: 0, bus, device: slot >> 3, function: slot & 7 })
         } else if extensions.contains("cl_amd_device_attribute_query") {
             let topology = handle.topology_amd().ok()?;
@@ -97,14 +119,14 @@ pub fn discover() -> Result<Vec<Device>> {
     let _turn = ONE_AT_A_TIME.lock();
     let platforms = get_platforms().map_err(|error| match error.0 {
         DLOPEN_RUNTIME_LOAD_FAILED => anyhow!(
-            "the OpenCL library is missing; install it (ocl-icd-libopencl1 on Debian and Ubuntu) \
-             and your GPU maker's driver"
+            "the OpenCL library is missing; install your GPU maker's driver, and on Debian or \
+             Ubuntu ocl-icd-libopencl1"
         ),
         _ => anyhow!(NO_DRIVER),
     })?;
     let mut devices = Vec::new();
     for platform in platforms {
-        // A driver without its card answers with an error, and must not hide the others.
+        // A driver whose card is absent returns an error, which must not hide other platforms' devices.
         let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
         let handles = ids.into_iter().map(opencl3::device::Device::new);
         devices.extend(handles.filter_map(|handle| Device::describe(handle, &platform).ok()));
@@ -118,7 +140,8 @@ pub fn discover() -> Result<Vec<Device>> {
 
 impl Device {
     fn describe(handle: opencl3::device::Device, platform: &Platform) -> opencl3::Result<Self> {
-        let (extensions, memory) = (handle.extensions()?, handle.global_mem_size()?);
+        let extensions = handle.extensions()?;
+        let memory = handle.global_mem_size()?;
         // The maker's name is not enough: Mesa drives the same cards with another compiler.
         let vendor = if extensions.contains("cl_nv_compiler_options") {
             Vendor::Nvidia
@@ -127,20 +150,24 @@ impl Device {
         } else {
             Vendor::Portable
         };
-        // Groups have one dimension, which has a limit of its own.
+        // Our work-groups are one-dimensional, so the first dimension's limit applies too.
         let longest_side = handle.max_work_item_sizes()?.first().copied().unwrap_or(usize::MAX);
         let largest_group = handle.max_work_group_size()?.min(longest_side);
+        let is_gpu = handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0;
+        let is_integrated = is_gpu && handle.host_unified_memory().unwrap_or(false);
         Ok(Self {
             name: handle.name()?.trim().into(),
             platform: platform.name()?.trim().into(),
             driver: handle.driver_version()?.trim().into(),
-            is_gpu: handle.dev_type()? & CL_DEVICE_TYPE_GPU != 0,
+            is_gpu,
+            is_integrated,
+            maker: handle.vendor_id()?,
             vendor,
             pci: PciAddress::of(&handle, &extensions),
             compute_units: handle.max_compute_units()?,
             memory,
-            // The rest is for the driver and the desktop.
-            memory_budget: memory / 4 * 3,
+            // Leave a quarter for the driver and the desktop, and more of what the system needs too.
+            memory_budget: memory / 4 * if is_integrated { 1 } else { 3 },
             memory_limit: memory,
             largest_buffer: handle.max_mem_alloc_size()?,
             largest_group: largest_group.try_into().unwrap_or(u32::MAX),
@@ -148,7 +175,7 @@ impl Device {
         })
     }
 
-    /// Equal for devices that can share compiled programs and tuning.
+    /// A cache key that is equal for devices that can share compiled programs and tuning.
     pub(super) fn model(&self) -> String {
         format!("{}\n{}\n{}\n{}", self.platform, self.name, self.driver, self.compute_units)
     }

@@ -6,14 +6,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::Compiler;
-use super::queue::{Buffer, LONGEST_NAP, Queue, Running};
-use crate::engine::{Harvest, Index, Lease};
+use super::program::{Compiler, MAX_RESULTS};
+use super::queue::{Buffer, MAX_SLEEP, Queue, Running};
+use crate::engine::{Index, LaunchResult, Lease};
 
-/// The room in a result buffer, after the count.
-pub const MOST_RESULTS: usize = 255;
-
-/// With a queue each, one launch fills the compute units that the last one's tail leaves idle.
+/// The launch slots. Separate queues let a launch use the compute units that the last leaves idle.
 pub struct Launches {
     idle: Vec<Slot>,
     busy: VecDeque<(Slot, Running, Lease)>,
@@ -21,7 +18,7 @@ pub struct Launches {
 }
 
 pub struct Slot {
-    /// Below the depth. No two launches in flight have the same.
+    /// The slot's index, in `0..depth`. Unique among the launches in flight.
     pub number: usize,
     pub queue: Queue,
     /// What the prelude's `report` writes to.
@@ -31,11 +28,9 @@ pub struct Slot {
 impl Launches {
     pub fn new(compiler: &Compiler, depth: usize) -> Result<Self> {
         let slot = |number| {
-            let (queue, mut results) = (
-                Queue::new(&compiler.allocator())?,
-                compiler.allocator().buffer(1 + MOST_RESULTS)?,
-            );
-            queue.write(&mut results, &[0; 1 + MOST_RESULTS])?;
+            let queue = Queue::new(&compiler.allocator())?;
+            let mut results = compiler.allocator().buffer(1 + MAX_RESULTS)?;
+            queue.write(&mut results, &[0; 1 + MAX_RESULTS])?;
             Ok(Slot { number, queue, results })
         };
         let idle = (0..depth).map(slot).collect::<Result<_>>()?;
@@ -63,24 +58,24 @@ impl Launches {
         self.busy.front().map_or(Ok(false), |(_, running, _)| Ok(!running.is_done()?))
     }
 
-    /// Leaves the launches to be finished as usual.
+    /// Waits for all launches in flight. Each must still be collected with [`Self::finish`].
     pub fn wait_for_all(&self) -> Result<()> {
         self.busy.iter().try_for_each(|(_, running, _)| running.wait())
     }
 
     /// Waits for the oldest launch, and returns the indexes that it reported.
-    pub fn finish(&mut self) -> Result<Harvest<Index>> {
+    pub fn finish(&mut self) -> Result<LaunchResult<Index>> {
         let (mut slot, running, lease) = self.busy.pop_front().context("no launch is in flight")?;
         self.wait(&running)?;
-        let mut results = [0; 1 + MOST_RESULTS];
+        let mut results = [0; 1 + MAX_RESULTS];
         slot.queue.read(&slot.results, 0, &mut results)?;
         let [count, offsets @ ..] = results;
         if count != 0 {
             slot.queue.write(&mut slot.results, &[0])?;
         }
         self.idle.push(slot);
-        Ok(offsets.get(..count as usize).map_or(Harvest::Overflowed, |offsets| {
-            Harvest::Complete(offsets.iter().map(|&o| lease.start + Index::from(o)).collect())
+        Ok(offsets.get(..count as usize).map_or(LaunchResult::Overflowed, |offsets| {
+            LaunchResult::Complete(offsets.iter().map(|&o| lease.start + Index::from(o)).collect())
         }))
     }
 
@@ -89,7 +84,7 @@ impl Launches {
     fn wait(&mut self, running: &Running) -> Result<()> {
         let began = Instant::now();
         if !running.is_done()? {
-            sleep(LONGEST_NAP.min(self.last_wait * 3 / 4));
+            sleep(MAX_SLEEP.min(self.last_wait * 3 / 4));
         }
         running.wait()?;
         self.last_wait = began.elapsed();

@@ -10,9 +10,11 @@ mod queue;
 mod tuning;
 
 pub use device::{Device, PciAddress, Vendor, discover};
-pub use launches::Launches;
+pub use launches::{Launches, Slot};
 pub use pinned::Pinned;
 pub(crate) use program::source_file;
-pub use program::{Compiler, Options, Program, SourceFile, Tune, Variant};
+pub use program::{
+    Compiler, GROUP_SIZE, MAX_REGISTERS, Options, Program, SourceFile, Tune, Variant,
+};
 pub use queue::{Allocator, Argument, Buffer, Kernel, Queue, Running};
-pub use tuning::{Design, GROUP_SIZE, Knob, open, open_untuned};
+pub use tuning::{KernelSpec, TuningParam, open, open_untuned};

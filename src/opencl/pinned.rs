@@ -20,11 +20,13 @@ pub struct Pinned {
 
 impl Pinned {
     pub fn new(allocator: &Allocator, size: usize) -> Result<Self> {
-        let (queue, flags) = (Queue::new(allocator)?, CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR);
+        let queue = Queue::new(allocator)?;
+        let flags = CL_MEM_READ_WRITE | CL_MEM_ALLOC_HOST_PTR;
         // SAFETY: no host memory of ours is involved.
         let buffer = unsafe { Buffer::create(&allocator.context, flags, size, ptr::null_mut()) };
         let buffer = buffer.with_context(|| format!("could not pin {size} bytes"))?;
-        let (mut start, access) = (ptr::null_mut(), CL_MAP_READ | CL_MAP_WRITE);
+        let mut start = ptr::null_mut();
+        let access = CL_MAP_READ | CL_MAP_WRITE;
         // SAFETY: the call blocks, and the range is the whole buffer.
         unsafe {
             queue.0.enqueue_map_buffer(&buffer, CL_BLOCKING, access, 0, size, &mut start, &[])

@@ -1,12 +1,12 @@
 // Precedes every kernel, and holds all that differs between makers. The host defines
-// VENDOR_NVIDIA, VENDOR_AMD or neither, GROUP_SIZE, MOST_RESULTS and the variant's knobs.
+// VENDOR_NVIDIA, VENDOR_AMD or neither, GROUP_SIZE, MAX_RESULTS and the variant's parameters.
 
 #define INLINE static inline __attribute__((always_inline))
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
 #define ROLLED _Pragma("unroll 1")
 #if defined(__AMDGCN__)
-// Asked only to unroll, LLVM does so in part before inlining tells it the count, and the arrays
-// then live in memory.
+// With a plain `unroll`, LLVM unrolls in part before inlining reveals the loop count, and the arrays
+// then live in memory rather than in registers.
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("unroll")
@@ -29,7 +29,7 @@ THREE_INPUT_LOGIC(majority, 0xe8)
 THREE_INPUT_LOGIC(xor_and_not, 0xb4)
 THREE_INPUT_LOGIC(xnor3, 0x69)
 
-// Starts a read that is due soon. The address may be past a buffer's end.
+// Prefetches into the L2 cache. The address may be past a buffer's end.
 INLINE void expect_read(__global const void *address) { __asm__ volatile("prefetch.global.L2 [%0];" :: "l"(address)); }
 
 INLINE uint swap_bytes(uint x)
@@ -49,7 +49,14 @@ INLINE uint funnel_right(uint high, uint low, uint bits)
 
 INLINE uint rotate_right(uint x, uint bits) { return funnel_right(x, x, bits); }
 
-// For data that no kernel in flight writes.
+INLINE uint rotate_left(uint x, uint bits)
+{
+    uint result;
+    __asm__("shf.l.wrap.b32 %0, %1, %1, %2;" : "=r"(result) : "r"(x), "r"(bits));
+    return result;
+}
+
+// Loads through the read-only cache. No kernel in flight may write the data.
 INLINE uint4 load_fixed(__global const uint4 *address)
 {
     uint x, y, z, w;
@@ -57,6 +64,19 @@ INLINE uint4 load_fixed(__global const uint4 *address)
             : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(address));
     return (uint4)(x, y, z, w);
 }
+
+// Loads data that will not be wanted again, past the first cache.
+INLINE uint4 load_once(__global const uint4 *address)
+{
+    uint x, y, z, w;
+    __asm__ volatile("ld.global.cg.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(address) : "memory");
+    return (uint4)(x, y, z, w);
+}
+
+// A constant factor, which the kernel also gets as an `argument`. The compiler would turn the literal
+// into a shift, and shifts queue with the logic while the multiplier idles.
+INLINE uint factor(uint literal, uint argument) { return argument; }
 
 // Atomically sets a bit of the word at `byte`, or nothing if `bit` is 32 or more. PTX's shift gives
 // that with no branch. The top byte of an address only tells the groups of a cluster apart, and
@@ -69,10 +89,10 @@ INLINE void set_local_bit(__local uint *words, uint byte, uint bit)
 }
 
 // A team is a run of work-items whose size is a power of two, up to 32. The whole group must call
-// these two together.
+// team_barrier and team_share together.
 INLINE void team_barrier(void) { __asm__ volatile("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
-// Gives every member of a team its `owner`'s values, of which there are at most `team`.
+// Gives every member of a team the values of member `owner % team`. There are at most `team` of them.
 INLINE void team_share(uint *values, uint count, uint owner, uint team, __local uint *board)
 {
     UNROLLED for (uint i = 0; i < count; i++)
@@ -103,9 +123,12 @@ INLINE uint rotate_right(uint x, uint bits) { return rotate(x, 32 - bits); }
 INLINE uint funnel_right(uint high, uint low, uint bits) { return upsample(high, low) >> bits; }
 #endif
 
+INLINE uint rotate_left(uint x, uint bits) { return rotate(x, bits); }
 INLINE uint majority(uint a, uint b, uint c) { return choose(a ^ b, c, b); }
 INLINE uint swap_bytes(uint x) { return choose(0xff00ff00u, rotate_right(x, 8), rotate_right(x, 24)); }
 INLINE uint4 load_fixed(__global const uint4 *address) { return *address; }
+INLINE uint4 load_once(__global const uint4 *address) { return *address; }
+INLINE uint factor(uint literal, uint argument) { return literal; }
 INLINE void team_barrier(void) { barrier(CLK_LOCAL_MEM_FENCE); }
 
 INLINE void set_local_bit(__local uint *words, uint byte, uint bit)
@@ -114,11 +137,23 @@ INLINE void set_local_bit(__local uint *words, uint byte, uint bit)
         atomic_or(words + byte / 4, 1u << bit);
 }
 
+#if defined(VENDOR_AMD) && defined(__AMDGCN__)
+
+// A team lies within a wavefront, whose lanes can read each other's registers.
+INLINE void team_share(uint *values, uint count, uint owner, uint team, __local uint *board)
+{
+    uint lane = get_local_id(0) / team * team + owner % team;
+    UNROLLED for (uint i = 0; i < count; i++)
+        values[i] = __builtin_amdgcn_ds_bpermute(4 * lane, values[i]);
+}
+
+#else
+
 // `board` has a word for each work-item.
 INLINE void team_share(uint *values, uint count, uint owner, uint team, __local uint *board)
 {
     uint member = get_local_id(0) % team, leader = get_local_id(0) - member;
-    if (member == owner)
+    if (member == owner % team)
         UNROLLED for (uint i = 0; i < count; i++)
             board[leader + i] = values[i];
     team_barrier();
@@ -126,6 +161,8 @@ INLINE void team_share(uint *values, uint count, uint owner, uint team, __local 
         values[i] = board[leader + i];
     team_barrier();
 }
+
+#endif
 
 #endif
 
@@ -154,8 +191,8 @@ INLINE uint add(uint a, uint b, uint one)
 #endif
 }
 
-// Steps of arithmetic on long numbers. Each takes a carry if `goes_on`, and leaves one. NVIDIA keeps
-// it in a flag, so nothing else that carries may come between the steps of one chain.
+// Steps of multi-word arithmetic. Each takes a carry in if `goes_on`, and leaves a carry out. NVIDIA
+// keeps the carry in a flag, so nothing else that carries may come between the steps of one chain.
 #if defined(VENDOR_NVIDIA)
 
 #define CARRYING(name, first, later)                                                           \
@@ -207,11 +244,11 @@ INLINE void add_product(uint *sum, uint a, uint b, bool goes_on, uint *carry)
 
 #endif
 
-// Notes a find by its offset in the launch. results[0] counts on past the room, so that the host
-// sees an overflow and searches again in smaller launches.
+// Records a result by its offset in the launch. results[0] keeps counting past MAX_RESULTS, so that
+// the host sees the overflow and searches again in smaller launches.
 INLINE void report(volatile __global uint *results, uint offset)
 {
     uint slot = atomic_inc(results);
-    if (slot < MOST_RESULTS)
+    if (slot < MAX_RESULTS)
         results[1 + slot] = offset;
 }

@@ -1,18 +1,18 @@
 //! Builds kernels for a device, from the cache where it can.
 
+use std::fmt;
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::Arc;
-use std::{fmt, fs, io};
 
 use anyhow::{Context as _, Result, bail};
 use opencl3::context::Context;
-use parking_lot::Mutex;
+use opencl3::program::Program as ClProgram;
 
-use super::launches::MOST_RESULTS;
+use super::queue::{self, Signatures};
 use super::{Allocator, Device, Kernel, Vendor};
-use crate::cache::{Cache, Entry};
 use crate::engine::Reporter;
+use crate::util::cache::{Cache, Entry};
+use crate::util::small_file;
 
 /// Embeds the kernel file of this name, which lies beside the code that names it.
 macro_rules! source_file {
@@ -22,6 +22,13 @@ macro_rules! source_file {
 }
 pub(crate) use source_file;
 
+/// The parameter that every kernel has.
+pub const GROUP_SIZE: &str = "GROUP_SIZE";
+/// A parameter that caps a work-item's registers on NVIDIA, so that more of them fit. Others ignore it.
+pub const MAX_REGISTERS: &str = "MAX_REGISTERS";
+/// How many results a result buffer holds, after its leading count.
+pub const MAX_RESULTS: usize = 255;
+const MAX_SOURCE_BYTES: u64 = 16 << 20;
 const PRELUDE: SourceFile = source_file!("prelude.cl");
 
 /// A kernel file that is embedded in the binary, and that `--kernel-dir` can replace by name.
@@ -32,39 +39,31 @@ pub struct SourceFile {
 }
 
 /// The user's choices for OpenCL devices.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Options {
     pub cache: Cache,
     pub kernel_dir: Option<PathBuf>,
     pub group_size: Option<u32>,
     pub tune: Tune,
-    /// Held while tuning, so that a rig of equal cards tunes once and undisturbed.
-    pub tuning_turn: Arc<Mutex<()>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tune {
-    /// A device that was never tuned runs on defaults.
+    /// Use cached tuning if there is any, and otherwise the defaults.
     Never,
-    /// It is tuned briefly.
+    /// Tune briefly, unless a result is cached.
     Once,
-    /// Whatever was remembered, and until no knob gains.
+    /// Ignore the cache, and tune with longer trials and several passes.
     Thoroughly,
 }
 
 impl Options {
     pub fn new(cache: Cache) -> Self {
-        Self {
-            cache,
-            kernel_dir: None,
-            group_size: None,
-            tune: Tune::Once,
-            tuning_turn: Arc::default(),
-        }
+        Self { cache, kernel_dir: None, group_size: None, tune: Tune::Once }
     }
 }
 
-/// One way to compile a kernel: a path of the prelude, and a value for each knob.
+/// One way to compile a kernel: a vendor branch of the prelude, and a value for each parameter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Variant {
     pub vendor: Vendor,
@@ -72,21 +71,27 @@ pub struct Variant {
 }
 
 impl Variant {
-    /// A knob's value. One that the device was not offered is 0, as it is to the preprocessor.
-    pub fn get(&self, knob: &str) -> u32 {
-        self.defines.iter().find(|(name, _)| *name == knob).map_or(0, |&(_, value)| value)
+    /// A parameter's value, or 0 if it is undefined, as in the preprocessor.
+    pub fn get(&self, param: &str) -> u32 {
+        self.defines.iter().find(|(name, _)| *name == param).map_or(0, |&(_, value)| value)
     }
 
-    /// Knobs that `source` never names are for the host, and do not call for another build.
-    fn build_options(&self, source: &str) -> String {
+    /// The compiler's options. Parameters that `source` never names are left out, to avoid a rebuild.
+    pub fn build_options(&self, source: &str) -> String {
         let vendor = match self.vendor {
-            Vendor::Nvidia => " -D VENDOR_NVIDIA",
-            Vendor::Amd => " -D VENDOR_AMD",
-            Vendor::Portable => "",
+            Vendor::Nvidia => match self.get(MAX_REGISTERS) {
+                0 => " -D VENDOR_NVIDIA".into(),
+                most => format!(" -D VENDOR_NVIDIA -cl-nv-maxrregcount={most}"),
+            },
+            Vendor::Amd => " -D VENDOR_AMD".into(),
+            Vendor::Portable => String::new(),
         };
-        let knobs = self.defines.iter().filter(|(name, _)| source.contains(name));
-        let knobs = knobs.map(|(name, value)| format!(" -D {name}={value}"));
-        format!("-cl-std=CL1.2 -D MOST_RESULTS={MOST_RESULTS}{vendor}{}", String::from_iter(knobs))
+        let params = self.defines.iter().filter(|(name, _)| source.contains(name));
+        let params = params.map(|(name, value)| format!(" -D {name}={value}"));
+        format!(
+            "-cl-std=CL1.2 -cl-kernel-arg-info -D MAX_RESULTS={MAX_RESULTS}{vendor}{}",
+            String::from_iter(params)
+        )
     }
 }
 
@@ -100,22 +105,25 @@ impl fmt::Display for Variant {
 }
 
 /// An algorithm's source, and a context on the device that it is compiled for.
+#[derive(Clone)]
 pub struct Compiler {
     pub device: Device,
-    pub(super) context: Rc<Context>,
-    pub(super) source: String,
+    pub(super) context: Arc<Context>,
+    /// Each file's name and text, the prelude first.
+    files: Vec<(&'static str, String)>,
     cache: Cache,
     reporter: Reporter,
 }
 
 pub struct Program {
-    program: opencl3::program::Program,
+    program: ClProgram,
+    signatures: Signatures,
     group_size: usize,
 }
 
 impl Program {
     pub fn kernel(&self, name: &'static str) -> Result<Kernel> {
-        Kernel::new(&self.program, name, self.group_size)
+        Kernel::new(&self.program, name, &self.signatures, self.group_size)
     }
 }
 
@@ -126,22 +134,36 @@ impl Compiler {
         options: &Options,
         reporter: &Reporter,
     ) -> Result<Self> {
-        let mut source = String::new();
+        let mut texts = Vec::new();
         for file in [&PRELUDE].into_iter().chain(files) {
             let replacement = read_replacement(file.name, options, reporter)?;
-            // Editors on Windows write a byte-order mark, which is legal only at a source's start.
-            let text = replacement.as_deref().unwrap_or(file.text).trim_start_matches('\u{feff}');
-            source += &format!("#line 1 \"{}\"\n{text}\n", file.name);
+            let text = replacement.as_deref().unwrap_or(file.text);
+            texts.push((file.name, format!("#line 1 \"{}\"\n{text}\n", file.name)));
         }
         Ok(Self {
             device: device.clone(),
             context: Context::from_device(&device.handle)
                 .context("could not open the device")?
                 .into(),
-            source,
+            files: texts,
             cache: options.cache.clone(),
             reporter: reporter.clone(),
         })
+    }
+
+    pub fn source(&self) -> String {
+        self.files.iter().map(|(_, text)| text.as_str()).collect()
+    }
+
+    /// The same compiler and context, less some files.
+    pub fn without(&self, files: &[SourceFile]) -> Self {
+        let mut rest = self.clone();
+        rest.files.retain(|(name, _)| files.iter().all(|file| file.name != *name));
+        rest
+    }
+
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
     }
 
     pub fn allocator(&self) -> Allocator {
@@ -149,42 +171,63 @@ impl Compiler {
     }
 
     pub fn build(&self, variant: &Variant) -> Result<Program> {
-        let options = variant.build_options(&self.source);
-        let entry = self.cache.entry("programs", &[&self.source, &options, &self.device.model()]);
-        let cached = entry.load().and_then(|binary| {
-            opencl3::program::Program::create_and_build_from_binary(
-                &self.context,
-                &[&binary],
-                &options,
-            )
-            .ok()
-        });
-        let program = match cached {
-            Some(program) => program,
-            None => self.compile(&options, &entry)?,
+        let source = self.source();
+        let options = variant.build_options(&source);
+        let inputs = [source.as_str(), &options, &self.device.model()];
+        let entries = ["programs", "signatures"].map(|kind| self.cache.entry(kind, &inputs));
+        let (program, signatures) = match self.load(&options, &entries) {
+            Some(cached) => cached,
+            None => {
+                let compiled = self.compile(&source, &options)?;
+                self.store(&compiled, &entries)?;
+                compiled
+            }
         };
-        Ok(Program { program, group_size: variant.get(super::GROUP_SIZE) as usize })
+        Ok(Program { program, signatures, group_size: variant.get(GROUP_SIZE) as usize })
     }
 
-    /// The source and the options that the driver is given.
-    #[cfg(test)]
-    pub fn input(&self, variant: &Variant) -> (String, String) {
-        (self.source.clone(), variant.build_options(&self.source))
+    /// Builds with `definitions` in front, for a kernel that depends on the job. It is soon out of date,
+    /// so it stays out of the cache.
+    pub fn build_for_job(&self, definitions: &str, variant: &Variant) -> Result<Program> {
+        let source = format!("{definitions}{}", self.source());
+        let (program, signatures) = self.compile(&source, &variant.build_options(&source))?;
+        Ok(Program { program, signatures, group_size: variant.get(GROUP_SIZE) as usize })
     }
 
-    fn compile(&self, options: &str, entry: &Entry) -> Result<opencl3::program::Program> {
+    fn load(
+        &self,
+        options: &str,
+        [binary, signatures]: &[Entry; 2],
+    ) -> Option<(ClProgram, Signatures)> {
+        let signatures = serde_json::from_slice(&signatures.load()?).ok()?;
+        let program =
+            ClProgram::create_and_build_from_binary(&self.context, &[&binary.load()?], options);
+        Some((program.ok()?, signatures))
+    }
+
+    fn compile(&self, source: &str, options: &str) -> Result<(ClProgram, Signatures)> {
         let id = self.device.handle.id();
-        let mut program =
-            opencl3::program::Program::create_from_source(&self.context, &self.source)
-                .context("could not load the kernel's source")?;
+        let mut program = ClProgram::create_from_source(&self.context, source)
+            .context("could not load the kernel's source")?;
         if let Err(error) = program.build(&[id], options) {
             let log = program.get_build_log(id).unwrap_or_default();
             bail!("the kernel did not build ({error}); the compiler said:\n{}", log.trim());
         }
+        let signatures = queue::signatures(&program).context("could not inspect the kernels")?;
+        Ok((program, signatures))
+    }
+
+    fn store(
+        &self,
+        (program, signatures): &(ClProgram, Signatures),
+        entries: &[Entry; 2],
+    ) -> Result<()> {
         if let Some(binary) = program.get_binaries().unwrap_or_default().first() {
-            self.remember(entry, binary);
+            self.remember(&entries[0], binary);
+            // Ignore a failure: storing the binary will have failed too, and warned about it.
+            let _ = entries[1].store(&serde_json::to_vec(signatures)?);
         }
-        Ok(program)
+        Ok(())
     }
 
     pub(super) fn remember(&self, entry: &Entry, content: &[u8]) {
@@ -201,15 +244,11 @@ fn read_replacement(name: &str, options: &Options, reporter: &Reporter) -> Resul
     let Some(path) = options.kernel_dir.as_ref().map(|folder| folder.join(name)) else {
         return Ok(None);
     };
-    match fs::read_to_string(&path) {
-        Ok(text) => {
-            reporter.note(format!("using {}", path.display()));
-            Ok(Some(text))
-        }
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            reporter.note(format!("there is no {}; using the built-in one", path.display()));
-            Ok(None)
-        }
-        Err(error) => Err(error).with_context(|| format!("could not read {}", path.display())),
+    if !path.exists() {
+        reporter.note(format!("there is no {}; using the built-in one", path.display()));
+        return Ok(None);
     }
+    reporter.note(format!("using {}", path.display()));
+    let text = small_file::read(&path, MAX_SOURCE_BYTES);
+    text.map(Some).with_context(|| format!("could not read {}", path.display()))
 }
