@@ -7,13 +7,13 @@ use anyhow::{Result, ensure};
 use super::Params;
 use crate::engine::{Job, Verified};
 
-const LARGEST_EXTRANONCE: usize = 32;
+const MAX_EXTRANONCE_BYTES: usize = 32;
 
 /// What differs between the coins that use this dialect.
 pub trait JobFormat {
     type Job: Job;
 
-    fn manners(&self) -> Manners;
+    fn quirks(&self) -> PoolQuirks;
 
     /// Reads the parameters of `mining.notify`.
     fn job(&self, notify: Params, terms: &Terms) -> Result<Self::Job>;
@@ -24,7 +24,11 @@ pub trait JobFormat {
 
 /// What a coin's pools offer and expect.
 #[derive(Default)]
-pub struct Manners {
+pub struct PoolQuirks {
+    /// The hashes that a share of difficulty 1 takes on average.
+    pub work_per_difficulty: f64,
+    /// They drop a miner that calls a method which they do not know.
+    pub is_strict: bool,
     /// The version bits to ask for (BIP310), if any.
     pub version_mask: u32,
     /// The least time from a request to the next share.
@@ -55,8 +59,8 @@ impl Extranonce {
         let prefix = params.bytes(position, "extranonce")?;
         let size = params.number(position + 1, "extranonce2 size")?;
         ensure!(
-            size.fract() == 0.0 && (0.0..=LARGEST_EXTRANONCE as f64).contains(&size),
-            "the extranonce2 size is {size}, and must be from 0 to {LARGEST_EXTRANONCE}"
+            size.fract() == 0.0 && (0.0..=MAX_EXTRANONCE_BYTES as f64).contains(&size),
+            "the extranonce2 size is {size}, and must be from 0 to {MAX_EXTRANONCE_BYTES}"
         );
         Ok(Self { prefix, size: size as usize })
     }

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use ruint::aliases::U256;
 use serde_json::Value;
 
 use crate::net::Redirect;
 
-const LONGEST_JOB_ID: usize = 256;
-const LONGEST_REDIRECT_WAIT: f64 = 60.0;
+const MAX_JOB_ID_BYTES: usize = 256;
+const MAX_REDIRECT_WAIT: f64 = 60.0;
 
 #[derive(Clone, Copy)]
 pub struct Params<'a>(pub &'a [Value]);
@@ -60,11 +61,21 @@ impl<'a> Params<'a> {
         self.bytes(position, name)?.try_into().map_err(wrong_length)
     }
 
+    /// The hashes that it takes on average to meet a target, which is in hex, most significant first.
+    pub fn work_of_target(self, position: usize) -> Result<f64> {
+        let digits = self.text(position, "target")?;
+        let target = U256::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
+        let target = target
+            .filter(|target| !target.is_zero())
+            .context("the target is not a number above zero")?;
+        Ok(2_f64.powi(256) / f64::from(target))
+    }
+
     /// The first parameter of a job: as it must be sent back, and for the log.
     pub fn job_id(self) -> Result<(Value, String)> {
         let id = self.value(0, "job id")?;
         let name = id.as_str().map_or_else(|| id.to_string(), String::from);
-        ensure!(name.len() <= LONGEST_JOB_ID, "the job id has over {LONGEST_JOB_ID} bytes");
+        ensure!(name.len() <= MAX_JOB_ID_BYTES, "the job id has over {MAX_JOB_ID_BYTES} bytes");
         Ok((id.clone(), name))
     }
 
@@ -83,7 +94,7 @@ impl<'a> Params<'a> {
         }
         if is_given(2) {
             redirect.wait =
-                Duration::from_secs_f64(self.number(2, "wait")?.clamp(0.0, LONGEST_REDIRECT_WAIT));
+                Duration::from_secs_f64(self.number(2, "wait")?.clamp(0.0, MAX_REDIRECT_WAIT));
         }
         Ok(redirect)
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::{SinkExt, StreamExt};
+use reqwest::header::{AUTHORIZATION, USER_AGENT};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 use tokio::time::{Instant, timeout};
@@ -15,9 +15,9 @@ use tokio_tungstenite::{WebSocketStream, client_async_with_config};
 
 use super::connect::{Stream, check_proxy, connect};
 use super::dump::Dump;
-use super::lines::LONGEST_LINE;
-use super::{Options, Secret, Server};
+use super::lines::MAX_LINE_BYTES;
 use crate::engine::{Direction, Reporter};
+use crate::net::Server;
 
 /// How long a websocket that would not open is left alone.
 const RETRY_DELAY: Duration = Duration::from_secs(30);
@@ -27,7 +27,6 @@ pub struct Subscription {
     path: &'static str,
     /// The call that asks for notifications.
     method: &'static str,
-    options: Options,
     reporter: Reporter,
     dump: Dump,
     state: Mutex<State>,
@@ -45,15 +44,14 @@ impl Subscription {
         server: &Server,
         path: &'static str,
         method: &'static str,
-        options: &Options,
         reporter: &Reporter,
     ) -> Self {
-        let dump = Dump::new(server, options, reporter);
+        let dump = Dump::new(server, reporter);
         Self {
             server: server.clone(),
             path,
             method,
-            options: options.clone(),
+
             reporter: reporter.clone(),
             dump,
             state: Mutex::default(),
@@ -71,11 +69,13 @@ impl Subscription {
                 .inspect_err(|_| state.socket = None);
         }
         ensure!(state.retry_at.is_none_or(|due| Instant::now() >= due), "there is no websocket");
-        let opened =
-            timeout(self.options.timeout, self.open()).await.context("no answer in time").flatten();
+        let opened = timeout(self.server.options.timeout, self.open())
+            .await
+            .context("no answer in time")
+            .flatten();
         let socket = opened.inspect_err(|error| {
             if state.retry_at.replace(Instant::now() + RETRY_DELAY).is_none() {
-                let cause = self.server.login.redact(&error.root_cause().to_string());
+                let cause = self.server.redact(&error.root_cause().to_string());
                 self.reporter.note(format!(
                     "polling {}, as its websocket did not open: {cause}",
                     self.server
@@ -87,29 +87,25 @@ impl Subscription {
     }
 
     async fn open(&self) -> Result<WebSocketStream<Stream>> {
-        let Self { server, options, .. } = self;
-        check_proxy(server, options)?;
+        let server = &self.server;
+        check_proxy(server)?;
         // TLS, if there is any, is in the stream already.
         let mut request =
-            format!("ws://{}{}", server.address(), self.path).into_client_request()?;
-        if let Some(user) = &server.login.user {
-            let login =
-                format!("{user}:{}", server.login.password.as_ref().map_or("", Secret::reveal));
-            request.headers_mut().insert(
-                "Authorization",
-                format!("Basic {}", BASE64_STANDARD.encode(login)).parse()?,
-            );
-        }
+            format!("ws://{}{}", server.url.address(), self.path).into_client_request()?;
+        let headers = request.headers_mut();
+        headers.insert(USER_AGENT, server.options.user_agent.parse()?);
+        headers.extend(server.options.headers.clone());
+        headers
+            .extend(server.http_login()?.basic_authorization().map(|value| (AUTHORIZATION, value)));
         let limits = WebSocketConfig::default()
-            .max_message_size(Some(LONGEST_LINE))
-            .max_frame_size(Some(LONGEST_LINE));
+            .max_message_size(Some(MAX_LINE_BYTES))
+            .max_frame_size(Some(MAX_LINE_BYTES));
         let (mut socket, _) =
-            client_async_with_config(request, connect(server, options).await?, Some(limits))
-                .await?;
+            client_async_with_config(request, connect(server).await?, Some(limits)).await?;
 
         let call =
             json!({ "jsonrpc": "1.0", "id": 1, "method": self.method, "params": [] }).to_string();
-        self.dump.record(Direction::Sent, call.as_bytes(), &server.login);
+        self.dump.record(Direction::Sent, call.as_bytes());
         socket.send(Message::text(call)).await?;
         let reply = self.read_until(&mut socket, |message| message["id"] == 1).await?;
         ensure!(reply["error"].is_null(), "{} was refused: {}", self.method, reply["error"]);
@@ -123,14 +119,14 @@ impl Subscription {
     ) -> Result<Value> {
         let mut has_pinged = false;
         loop {
-            let Ok(frame) = timeout(self.options.timeout, socket.next()).await else {
+            let Ok(frame) = timeout(self.server.options.timeout, socket.next()).await else {
                 ensure!(!std::mem::replace(&mut has_pinged, true), "the websocket has gone silent");
                 socket.send(Message::Ping(Default::default())).await?;
                 continue;
             };
             has_pinged = false;
             if let Message::Text(text) = frame.context("the server closed the websocket")?? {
-                self.dump.record(Direction::Received, text.as_bytes(), &self.server.login);
+                self.dump.record(Direction::Received, text.as_bytes());
                 let message = serde_json::from_str(&text)?;
                 if is_wanted(&message) {
                     return Ok(message);

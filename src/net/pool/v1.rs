@@ -10,16 +10,20 @@ use serde_json::{Value, json};
 
 use super::message::{Message, Reply};
 use super::{
-    Action, Dialect, Extranonce, JobFormat, Link, MOST_LIVE_JOBS, Manners, Params, Purpose, Terms,
+    Action, Attempt, Dialect, Extranonce, JobFormat, JsonLines, Link, MAX_LIVE_JOBS, Outgoing,
+    Params, PoolMemory, PoolQuirks, Purpose, Terms,
 };
 use crate::engine::{Event, Job, Verified};
-use crate::net::{Options, Secret, Server};
+use crate::net::{Secret, Server};
+
+const EXTRANONCE_SUBSCRIBE: &str = "mining.extranonce.subscribe";
 
 enum Request<J: Job> {
     Configure,
     Subscribe,
     ExtranonceSubscribe,
     Authorize,
+    SuggestDifficulty,
     Submit(Verified<J>),
 }
 
@@ -27,7 +31,7 @@ impl<J: Job> Purpose for Request<J> {
     type Job = J;
 
     fn needs_answer(&self) -> bool {
-        !matches!(self, Self::Configure | Self::ExtranonceSubscribe)
+        !matches!(self, Self::Configure | Self::ExtranonceSubscribe | Self::SuggestDifficulty)
     }
 
     fn into_share(self) -> Option<Verified<J>> {
@@ -53,11 +57,13 @@ struct LiveJob<J> {
 
 pub struct V1<F: JobFormat> {
     format: F,
-    manners: Manners,
+    quirks: PoolQuirks,
     link: Link<Request<F::Job>>,
     wants_extranonce_changes: bool,
     is_authorized: bool,
     has_verdict: bool,
+    /// The last difficulty that we asked for.
+    suggested: Option<f64>,
     extranonce: Option<Extranonce>,
     difficulty: f64,
     version_mask: u32,
@@ -66,14 +72,18 @@ pub struct V1<F: JobFormat> {
 }
 
 impl<F: JobFormat> V1<F> {
-    pub fn start(format: F, server: &Server, options: &Options, now: Instant) -> Self {
+    pub fn start(format: F, server: &Server, memory: &PoolMemory, attempt: Attempt) -> Self {
+        let now = attempt.now;
+        let options = &server.options;
         let mut session = Self {
-            manners: format.manners(),
+            quirks: format.quirks(),
             format,
-            link: Link::new(server.login.clone(), options, now),
-            wants_extranonce_changes: options.extranonce_subscribe || server.extranonce_subscribe,
+            link: Link::new(server.login.clone(), options, memory, attempt),
+            wants_extranonce_changes: options.extranonce_subscribe
+                || server.url.extranonce_subscribe,
             is_authorized: false,
             has_verdict: false,
+            suggested: None,
             extranonce: None,
             difficulty: 1.0,
             version_mask: 0,
@@ -82,11 +92,11 @@ impl<F: JobFormat> V1<F> {
         };
         if session.wanted_mask() != 0 {
             let mask = format!("{:08x}", session.wanted_mask());
-            let wishes =
+            let request =
                 json!({ "version-rolling.mask": mask, "version-rolling.min-bit-count": 2 });
-            session.request(
+            session.request_optional(
                 "mining.configure",
-                json!([["version-rolling"], wishes]),
+                json!([["version-rolling"], request]),
                 Request::Configure,
                 now,
             );
@@ -96,7 +106,7 @@ impl<F: JobFormat> V1<F> {
     }
 
     fn wanted_mask(&self) -> u32 {
-        if self.link.options.version_rolling { self.manners.version_mask } else { 0 }
+        if self.link.options.version_rolling { self.quirks.version_mask } else { 0 }
     }
 
     fn request(
@@ -106,17 +116,25 @@ impl<F: JobFormat> V1<F> {
         purpose: Request<F::Job>,
         now: Instant,
     ) {
-        let request = self.link.open(method, params, purpose, now);
-        self.link.push(Action::Send(request));
+        let is_login = matches!(purpose, Request::Authorize);
+        let json = self.link.open(method, params, purpose, now);
+        self.link.push(Action::Send(Outgoing { json, is_login }));
     }
 
-    /// Also the keep-alive: it is the one harmless request that dcrpool does not hang up on.
-    fn subscribe_to_extranonce(&mut self, now: Instant) {
-        self.request("mining.extranonce.subscribe", json!([]), Request::ExtranonceSubscribe, now);
+    fn request_optional(
+        &mut self,
+        method: &'static str,
+        params: Value,
+        purpose: Request<F::Job>,
+        now: Instant,
+    ) {
+        if let Some(json) = self.link.open_optional(method, params, purpose, now) {
+            self.link.push(Action::Send(Outgoing { json, is_login: false }));
+        }
     }
 
     fn keep_alive_due(&self) -> Option<Instant> {
-        self.manners
+        self.quirks
             .keep_alive
             .filter(|_| self.is_authorized)
             .map(|silence| self.link.last_request + silence)
@@ -124,7 +142,7 @@ impl<F: JobFormat> V1<F> {
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
         reply.refusal = reply.refusal.map(|text| self.link.login.redact(&text));
-        let purpose = reply.id.and_then(|id| self.link.requests.answer(id));
+        let purpose = self.link.purpose_of(&reply);
         if purpose.is_some() {
             self.link.note_good_message();
         }
@@ -146,7 +164,9 @@ impl<F: JobFormat> V1<F> {
                 self.has_verdict = true;
                 self.link.push(Action::Settle(winner, reply.verdict()));
             }
-            Some(Request::Configure | Request::ExtranonceSubscribe) => {}
+            Some(
+                Request::Configure | Request::ExtranonceSubscribe | Request::SuggestDifficulty,
+            ) => {}
             None => self.link.on_stray_reply(reply),
         }
         Ok(())
@@ -157,13 +177,18 @@ impl<F: JobFormat> V1<F> {
             bail!(
                 "the pool refused the subscription: {}{}",
                 reply.reason(),
-                self.manners.agent_advice
+                self.quirks.agent_advice
             );
         }
         let extranonce = Extranonce::read(Params::of(&reply.result), 1);
         self.extranonce = Some(extranonce.context("bad answer to mining.subscribe")?);
         if self.wants_extranonce_changes {
-            self.subscribe_to_extranonce(now);
+            self.request_optional(
+                EXTRANONCE_SUBSCRIBE,
+                json!([]),
+                Request::ExtranonceSubscribe,
+                now,
+            );
         }
         let password = self.link.login.password.as_ref().map_or("x", Secret::reveal);
         self.request(
@@ -185,22 +210,27 @@ impl<F: JobFormat> V1<F> {
                     self.notice.replace(Notice { params, difficulty: self.difficulty, extranonce });
                 self.post(clean, now).inspect_err(|_| self.notice = older)?;
             }
-            "mining.set_difficulty" => {
-                let difficulty = list.number(0, "difficulty")?;
-                ensure!(difficulty > 0.0, "the difficulty is {difficulty}, and must be above zero");
-                self.difficulty = difficulty;
-                // Pools apply a difficulty from the login at once. A harder share suits the old one too.
-                if let Some(notice) = &mut self.notice
-                    && !self.has_verdict
-                    && difficulty > notice.difficulty
-                {
-                    notice.difficulty = difficulty;
-                    self.post(true, now)?;
-                }
+            "mining.set_difficulty" => self.set_difficulty(list.number(0, "difficulty")?, now)?,
+            "mining.set_target" => {
+                self.set_difficulty(list.work_of_target(0)? / self.quirks.work_per_difficulty, now)?
             }
             "mining.set_version_mask" => self.set_version_mask(list, now)?,
             "mining.ping" => self.link.answer_call(id, "pong"),
             _ => self.link.on_call(id, method, list)?,
+        }
+        Ok(())
+    }
+
+    fn set_difficulty(&mut self, difficulty: f64, now: Instant) -> Result<()> {
+        ensure!(difficulty > 0.0, "the difficulty is {difficulty}, and must be above zero");
+        self.difficulty = difficulty;
+        // Pools apply a difficulty from the login at once. A harder share suits the old one too.
+        if let Some(notice) = &mut self.notice
+            && !self.has_verdict
+            && difficulty > notice.difficulty
+        {
+            notice.difficulty = difficulty;
+            self.post(true, now)?;
         }
         Ok(())
     }
@@ -237,7 +267,7 @@ impl<F: JobFormat> V1<F> {
             self.link.note_new_work(now);
         }
         self.live.retain(|old| !clean && (old.id != id || old.fingerprint == fingerprint));
-        self.live.truncate(MOST_LIVE_JOBS - 1);
+        self.live.truncate(MAX_LIVE_JOBS - 1);
         self.live.push_front(LiveJob { id, fingerprint, job: job.clone() });
 
         let event =
@@ -250,9 +280,10 @@ impl<F: JobFormat> V1<F> {
 
 impl<F: JobFormat> Dialect for V1<F> {
     type Job = F::Job;
+    type Transport = JsonLines;
 
-    fn receive(&mut self, line: &str, now: Instant) -> Result<()> {
-        match Message::parse(line) {
+    fn receive(&mut self, message: Result<Message>, now: Instant) -> Result<()> {
+        match message {
             Ok(Message::Reply(reply)) => self.on_reply(reply, now),
             // No later share could be right without it, so a bad one is not tolerated.
             Ok(Message::Call { method, params, .. }) if method == "mining.set_extranonce" => {
@@ -268,9 +299,7 @@ impl<F: JobFormat> Dialect for V1<F> {
     }
 
     fn submit_from(&self) -> Option<Instant> {
-        self.link
-            .has_room_for_share()
-            .then(|| self.link.last_request + self.manners.request_spacing)
+        self.link.has_room_for_share().then(|| self.link.last_request + self.quirks.request_spacing)
     }
 
     fn submit(&mut self, winner: Verified<F::Job>, now: Instant) {
@@ -290,9 +319,42 @@ impl<F: JobFormat> Dialect for V1<F> {
     fn wake(&mut self, now: Instant, _rate: f64) -> Result<()> {
         self.link.check_deadlines(now)?;
         if self.keep_alive_due().is_some_and(|due| due <= now) {
-            self.subscribe_to_extranonce(now);
+            // The one harmless request that dcrpool does not hang up on.
+            self.request(EXTRANONCE_SUBSCRIBE, json!([]), Request::ExtranonceSubscribe, now);
         }
         Ok(())
+    }
+
+    fn ended(&mut self, error: anyhow::Error, now: Instant) -> Result<()> {
+        self.link.ended(error, now)
+    }
+
+    fn work_per_share(&self) -> f64 {
+        self.notice
+            .as_ref()
+            .map_or(0.0, |notice| notice.difficulty * self.quirks.work_per_difficulty)
+    }
+
+    fn ask_for_easier(&mut self, work: f64, now: Instant) {
+        let password = self.link.login.password.as_ref().map_or("", Secret::reveal);
+        let is_users_choice = password.split([',', ';']).any(|part| part.trim().starts_with("d="));
+        let is_granted = self.work_per_share() > self.difficulty * self.quirks.work_per_difficulty;
+        // ckpool ignores all but whole numbers, so a fraction that had no effect is followed by 1.
+        let (difficulty, param) = match work / self.quirks.work_per_difficulty {
+            ideal @ ..1.0 if self.suggested.is_none() => (ideal, json!(ideal)),
+            ideal => (ideal.floor().max(1.0), json!((ideal as u64).max(1))),
+        };
+        let is_useful =
+            difficulty < self.difficulty && self.suggested.is_none_or(|last| last < 1.0);
+        if is_useful && !(self.quirks.is_strict || is_users_choice || is_granted) {
+            self.suggested = Some(difficulty);
+            self.request_optional(
+                "mining.suggest_difficulty",
+                json!([param]),
+                Request::SuggestDifficulty,
+                now,
+            );
+        }
     }
 
     fn poll(&mut self) -> Option<Action<F::Job>> {

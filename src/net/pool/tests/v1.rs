@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::*;
-use crate::engine::{Bar, Index, Score, Space};
+use crate::engine::{Event, Index, Job, ReportThreshold, Score, Space, Verdict, Verified};
+use crate::net::Redirect;
+use crate::net::pool::*;
+use crate::net::transport::lines::Lines;
 
 /// Holds the terms that it was made with. Everything wins.
 #[derive(Debug, PartialEq)]
@@ -28,11 +30,11 @@ impl Job for Toy {
         *proof
     }
 
-    fn bar(&self, odds: f64) -> Bar {
-        Bar { threshold: 0, odds }
+    fn threshold(&self, odds: f64) -> ReportThreshold {
+        ReportThreshold { value: 0, odds }
     }
 
-    fn check(&self, _: &Index, _: Bar) -> Result<Score, String> {
+    fn check(&self, _: &Index, _: ReportThreshold) -> Result<Score, String> {
         Ok(Score { wins: true, difficulty: 1.0, hash: [0; 32], block: None, ..Score::default() })
     }
 }
@@ -42,8 +44,12 @@ struct ToyFormat;
 impl JobFormat for ToyFormat {
     type Job = Toy;
 
-    fn manners(&self) -> Manners {
-        Manners { version_mask: 0xff00, ..Manners::default() }
+    fn quirks(&self) -> PoolQuirks {
+        PoolQuirks {
+            work_per_difficulty: 2_f64.powi(32),
+            version_mask: 0xff00,
+            ..PoolQuirks::default()
+        }
     }
 
     fn job(&self, notify: Params, terms: &Terms) -> Result<Toy> {
@@ -69,9 +75,13 @@ struct Harness {
 
 impl Harness {
     fn connected(url: &str) -> Self {
+        Self::remembering(url, &PoolMemory::default())
+    }
+
+    fn remembering(url: &str, memory: &PoolMemory) -> Self {
         let now = Instant::now();
         let session =
-            V1::start(ToyFormat, &Server::parse(url).unwrap(), &Options::for_tests(), now);
+            V1::start(ToyFormat, &Server::at(url), memory, Attempt { now, is_fallback: true });
         let (sent, jobs, verdicts, texts, redirects) = Default::default();
         let mut harness = Self { session, now, sent, jobs, verdicts, texts, redirects };
         harness.drain();
@@ -91,7 +101,7 @@ impl Harness {
     fn drain(&mut self) {
         while let Some(action) = self.session.poll() {
             match action {
-                Action::Send(message) => self.sent.push(message),
+                Action::Send(message) => self.sent.push(message.json),
                 Action::Post(job) => self.jobs.push(job),
                 Action::Settle(_, verdict) => self.verdicts.push(verdict),
                 Action::Redirect(redirect) => self.redirects.push(redirect),
@@ -104,7 +114,10 @@ impl Harness {
     }
 
     fn line(&mut self, line: &str) -> Result<(), String> {
-        let outcome = self.session.receive(line, self.now).map_err(|error| format!("{error:#}"));
+        let outcome = self
+            .session
+            .receive(Message::parse(line), self.now)
+            .map_err(|error| format!("{error:#}"));
         self.drain();
         outcome
     }
@@ -296,7 +309,8 @@ fn no_message_panics_or_posts_a_job_with_impossible_terms() {
                    client.reconnect client.show_message mining.ping";
     let methods: Vec<_> = methods.split_whitespace().collect();
     let values = json!([null, true, -1, 0, 4, 1e308, "", "00", "é", "inf", [], ["00"], {}]);
-    let (values, mut rng) = (values.as_array().unwrap(), fastrand::Rng::with_seed(4));
+    let values = values.as_array().unwrap();
+    let mut rng = fastrand::Rng::with_seed(4);
     let mut posted = 0;
     for _ in 0..300 {
         let mut pool =
@@ -304,7 +318,8 @@ fn no_message_panics_or_posts_a_job_with_impossible_terms() {
         for _ in 0..30 {
             let list: Value =
                 (0..rng.usize(..10)).map(|_| rng.choice(values).unwrap().clone()).collect();
-            let (list, odd) = (if rng.u8(..8) == 0 { &list[0] } else { &list }, rng.choice(values));
+            let list = if rng.u8(..8) == 0 { &list[0] } else { &list };
+            let odd = rng.choice(values);
             let message = match rng.u8(..3) {
                 0 => json!({ "id": rng.u8(..5), "result": list, "error": odd }),
                 _ => json!({ "id": odd, "method": rng.choice(&methods), "params": list }),
@@ -315,4 +330,78 @@ fn no_message_panics_or_posts_a_job_with_impossible_terms() {
         posted += pool.jobs.len();
     }
     assert!(posted > 0);
+}
+
+/// The error of a connection that the pool has closed.
+fn hang_up() -> anyhow::Error {
+    let mut lines = Lines::new(std::io::Cursor::new(Vec::new()));
+    crate::tests::fuzz::block_on(lines.read()).unwrap_err()
+}
+
+#[test]
+fn an_optional_request_that_the_pool_hangs_up_on_is_left_out_only_if_that_helps() {
+    let memory = PoolMemory::default();
+    let connect = || Harness::remembering("rig@pool:1#xnsub", &memory);
+    let has_sent =
+        |pool: &Harness, method: &str| pool.sent.iter().any(|sent| sent["method"] == method);
+    // A pool that is restarting hangs up on anything.
+    for is_with_configure in [true, false, true] {
+        let mut pool = connect();
+        assert_eq!(has_sent(&pool, "mining.configure"), is_with_configure);
+        assert_eq!(pool.session.ended(hang_up(), pool.now).is_ok(), is_with_configure);
+    }
+    let mut pool = connect();
+    pool.reply(1, json!([[], "aa", 4])).unwrap();
+    assert!(has_sent(&pool, "mining.extranonce.subscribe"));
+    pool.line(r#"{"id":2,"error":[20,"unknown method"]}"#).unwrap();
+    pool.session.ended(hang_up(), pool.now).unwrap();
+    for seconds in [3600, 3600, 1] {
+        let mut pool = connect();
+        pool.reply(1, json!([[], "aa", 4])).unwrap();
+        pool.reply(2, json!(true)).unwrap();
+        assert_eq!(pool.sent.len(), 2);
+        assert!(pool.session.ended(hang_up(), pool.now + Duration::from_secs(seconds)).is_err());
+    }
+    // The last session was cut short without them, so the first hang-ups may have been chance.
+    assert!(has_sent(&connect(), "mining.configure"));
+}
+
+#[test]
+fn a_request_that_the_pool_has_survived_is_not_blamed() {
+    let mut pool = Harness::connected("rig@pool:1");
+    pool.reply(2, json!([[], "aa", 4])).unwrap();
+    assert!(pool.session.ended(hang_up(), pool.now).is_err());
+}
+
+#[test]
+fn a_target_sets_the_difficulty_and_an_unknown_method_is_logged_once() {
+    let mut pool = Harness::logged_in();
+    pool.call("mining.set_target", json!([format!("0x{:0<56}", "04")]));
+    pool.notify("a", true);
+    assert_eq!(pool.jobs[0].difficulty, 64.0);
+    for nth in [0, 0, 1, 0].into_iter().chain(2..100) {
+        pool.call(&format!("mining.novel_{nth}"), json!([]));
+    }
+    assert_eq!(pool.texts.len(), 16);
+    assert!(pool.texts[1].contains("mining.novel_1"), "{:?}", pool.texts);
+}
+
+#[test]
+fn a_suggested_difficulty_is_whole_where_it_can_be_and_a_fraction_falls_back_to_one() {
+    let suggestions = |password: &str, ideal: f64, granted: Option<f64>| {
+        let mut pool = Harness::connected(&format!("rig:{password}@pool:1"));
+        pool.reply(2, json!([[], "aa", 4])).unwrap();
+        pool.reply(3, json!(true)).unwrap();
+        pool.call("mining.set_difficulty", json!([16384]));
+        pool.notify("a", true);
+        for _ in 0..2 {
+            pool.session.ask_for_easier(ideal * 2_f64.powi(32), pool.now);
+            pool.call("mining.set_difficulty", json!([granted.unwrap_or(16384.0)]));
+        }
+        Value::from_iter(pool.sent[3..].iter().map(|sent| sent["params"][0].clone())).to_string()
+    };
+    assert_eq!(suggestions("x", 30.5, None), "[30]");
+    assert_eq!(suggestions("x", 0.25, None), "[0.25,1]");
+    assert_eq!(suggestions("x", 0.25, Some(2.0)), "[0.25]");
+    assert_eq!(suggestions("c=BTC,d=16384", 0.25, None), "[]");
 }

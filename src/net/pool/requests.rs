@@ -6,7 +6,7 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 /// EIP-1571 allows no more.
-const LARGEST_ID: u64 = 65_535;
+const MAX_ID: u64 = 65_535;
 
 pub struct Requests<Purpose> {
     last_id: u64,
@@ -32,9 +32,13 @@ impl<Purpose> Requests<Purpose> {
         purpose: Purpose,
         due: Option<Instant>,
     ) -> Value {
-        self.last_id = self.last_id % LARGEST_ID + 1;
+        self.last_id = self.last_id % MAX_ID + 1;
         self.open.insert(self.last_id, Open { method, purpose, due });
         json!({ "id": self.last_id, "method": method, "params": params })
+    }
+
+    pub fn last_id(&self) -> u64 {
+        self.last_id
     }
 
     pub fn answer(&mut self, id: u64) -> Option<Purpose> {

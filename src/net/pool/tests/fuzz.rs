@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Action, Dialect, JobFormat, V1};
 use crate::engine::{Index, Job};
-use crate::fuzz::{self, PASSWORD, expect};
-use crate::net::{Options, Server};
+use crate::net::Server;
+use crate::net::pool::{Action, Attempt, Dialect, JobFormat, JsonLines, Message, PoolMemory, V1};
+use crate::tests::fuzz;
+use crate::tests::fuzz::{PASSWORD, expect};
 
 /// Beyond what it repeats of the pool's own words.
-const LONGEST_MESSAGE: usize = 1000;
+const MAX_MESSAGE: usize = 1000;
 
-pub fn server(scheme: &str, user: &str) -> Server {
-    Server::parse(&format!("{scheme}://{user}:{PASSWORD}@pool.example:1#xnsub")).unwrap()
+pub fn url(scheme: &str, user: &str) -> String {
+    format!("{scheme}://{user}:{PASSWORD}@pool.example:1#xnsub")
 }
 
 pub fn call(method: &str, params: Value) -> String {
@@ -40,23 +41,30 @@ pub fn seed(opening: &[String], first_share: u32) -> Vec<u8> {
 }
 
 pub fn play_v1<F: JobFormat<Job: Job<Proof = Index>> + Clone>(format: F, input: &[u8]) -> bool {
-    let (server, options) = (server("tcp", "user"), Options::for_tests());
-    play(input, |now| V1::start(format.clone(), &server, &options, now))
+    let server = Server::at(&url("tcp", "user"));
+    let memory = PoolMemory::default();
+    play(input, |attempt| V1::start(format.clone(), &server, &memory, attempt))
 }
 
 /// Each job gets two shares, and an error leads to a new connection. True if there was a job.
-pub fn play<D: Dialect<Job: Job<Proof = Index>>>(
+pub fn play<D: Dialect<Job: Job<Proof = Index>, Transport = JsonLines>>(
     input: &[u8],
-    start: impl Fn(Instant) -> D,
+    start: impl Fn(Attempt) -> D,
 ) -> bool {
     let text = String::from_utf8_lossy(input);
-    let (mut lines, mut has_had_job) = (text.split('\n').map(str::trim), false);
+    let mut lines = text.split('\n').map(str::trim);
+    let mut has_had_job = false;
     loop {
         let now = Instant::now();
-        let mut session = Session { dialect: start(now), now, jobs: 0, open_shares: 0 };
+        let mut session = Session {
+            dialect: start(Attempt { now, is_fallback: true }),
+            now,
+            jobs: 0,
+            open_shares: 0,
+        };
         let outcome = lines.try_for_each(|line| session.hear(line, input.len()));
         let is_over = outcome.is_ok();
-        expect::ok_or_safe(outcome.or_else(|error| session.dialect.ended(error)));
+        expect::ok_or_safe(outcome.or_else(|error| session.dialect.ended(error, session.now)));
         has_had_job |= session.jobs > 0;
         assert_eq!(session.dialect.close().len(), session.open_shares, "a share has gone missing");
         if is_over {
@@ -72,7 +80,7 @@ struct Session<D> {
     open_shares: usize,
 }
 
-impl<D: Dialect<Job: Job<Proof = Index>>> Session<D> {
+impl<D: Dialect<Job: Job<Proof = Index>, Transport = JsonLines>> Session<D> {
     fn hear(&mut self, line: &str, input_bytes: usize) -> Result<()> {
         if line.is_empty() {
             self.now = self.now.max(self.dialect.deadline());
@@ -80,7 +88,7 @@ impl<D: Dialect<Job: Job<Proof = Index>>> Session<D> {
             let pause = self.dialect.deadline().saturating_duration_since(self.now);
             assert!(pause > Duration::ZERO, "the driver would spin");
         } else {
-            self.dialect.receive(line, self.now)?;
+            self.dialect.receive(Message::parse(line), self.now)?;
         }
         while let Some(action) = self.dialect.poll() {
             self.act(action, input_bytes);
@@ -91,8 +99,8 @@ impl<D: Dialect<Job: Job<Proof = Index>>> Session<D> {
     fn act(&mut self, action: Action<D::Job>, input_bytes: usize) {
         match action {
             Action::Send(message) => {
-                let size = message.to_string().len();
-                assert!(size <= LONGEST_MESSAGE + 6 * input_bytes, "{message}");
+                let size = message.json.to_string().len();
+                assert!(size <= MAX_MESSAGE + 6 * input_bytes, "{}", message.json);
             }
             Action::Post(job) => {
                 self.jobs += 1;
@@ -109,9 +117,12 @@ impl<D: Dialect<Job: Job<Proof = Index>>> Session<D> {
             }
             Action::Announce(event) => expect::safe_to_show(&event),
             Action::Redirect(redirect) => {
-                let pool = server("ssl", "user");
-                if let Some(next) = expect::ok_or_safe(redirect.follow(&pool, &pool, &[])) {
-                    assert!(next.host == pool.host && next.tls && next.port != 0, "{next}");
+                let pool = Server::at(&url("ssl", "user"));
+                if let Some(next) = expect::ok_or_safe(redirect.follow(&pool, &pool)) {
+                    assert!(
+                        next.url.host == pool.url.host && next.url.tls && next.url.port != 0,
+                        "{next}"
+                    );
                 }
             }
         }

@@ -6,9 +6,9 @@ use std::time::Instant;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Action, Dialect, JobFormat, V1};
 use crate::engine::{Event, Verdict, Verified};
-use crate::net::{Options, Server};
+use crate::net::Server;
+use crate::net::pool::{Action, Attempt, Dialect, JobFormat, Message, V1};
 
 pub struct Client<F: JobFormat> {
     pub session: V1<F>,
@@ -20,8 +20,13 @@ pub struct Client<F: JobFormat> {
 
 impl<F: JobFormat> Client<F> {
     pub fn new(format: F, user: &str) -> Self {
-        let server = Server::parse(&format!("{user}:x@pool:1#xnsub")).unwrap();
-        let session = V1::start(format, &server, &Options::for_tests(), Instant::now());
+        let server = Server::at(&format!("{user}:x@pool:1#xnsub"));
+        let session = V1::start(
+            format,
+            &server,
+            &Default::default(),
+            Attempt { now: Instant::now(), is_fallback: false },
+        );
         Self {
             session,
             sent: Vec::new(),
@@ -35,7 +40,7 @@ impl<F: JobFormat> Client<F> {
         let mut posted = None;
         while let Some(action) = self.session.poll() {
             match action {
-                Action::Send(message) => self.sent.push(message),
+                Action::Send(message) => self.sent.push(message.json),
                 Action::Post(job) => posted = Some(job),
                 Action::Announce(Event::Job { id, .. }) => {
                     self.jobs.push((id, posted.take().unwrap()))
@@ -49,7 +54,9 @@ impl<F: JobFormat> Client<F> {
     }
 
     pub fn receive(&mut self, message: &Value) -> Result<()> {
-        self.session.receive(&message.to_string(), Instant::now()).map(|()| self.drain())
+        self.session
+            .receive(Message::parse(&message.to_string()), Instant::now())
+            .map(|()| self.drain())
     }
 
     /// Answers our latest request of this method.

@@ -1,9 +1,25 @@
 //! Splits a stream into lines of bounded length.
 
+use std::fmt;
+
 use anyhow::{Context, Result, bail};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
-pub const LONGEST_LINE: usize = 1 << 20;
+pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// The connection was closed or broke, rather than being given up by us.
+#[derive(Debug)]
+pub struct HungUp(&'static str);
+
+const BROKE: HungUp = HungUp("the connection broke");
+
+impl fmt::Display for HungUp {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.0)
+    }
+}
+
+impl std::error::Error for HungUp {}
 
 pub struct Lines<S> {
     stream: BufReader<S>,
@@ -17,25 +33,24 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Lines<S> {
 
     /// The next line, without its ending. Cancel safe.
     pub async fn read(&mut self) -> Result<String> {
-        let room = (LONGEST_LINE + 1 - self.partial.len()) as u64;
+        let room = (MAX_LINE_BYTES + 1 - self.partial.len()) as u64;
         let mut limited = (&mut self.stream).take(room);
-        limited.read_until(b'\n', &mut self.partial).await.context("the connection broke")?;
+        limited.read_until(b'\n', &mut self.partial).await.context(BROKE)?;
         match self.partial.last() {
             Some(b'\n') => {
                 Ok(String::from_utf8_lossy(&std::mem::take(&mut self.partial)).trim().into())
             }
-            _ if self.partial.len() > LONGEST_LINE => bail!("the server sent a line of over 1 MiB"),
-            _ => bail!("the server closed the connection"),
+            _ if self.partial.len() > MAX_LINE_BYTES => {
+                bail!("the server sent a line of over 1 MiB")
+            }
+            _ => bail!(HungUp("the server closed the connection")),
         }
     }
 
     pub async fn write(&mut self, line: &str) -> Result<()> {
         // In one piece: some pools parse each packet by itself.
-        self.stream
-            .write_all(format!("{line}\n").as_bytes())
-            .await
-            .context("the connection broke")?;
-        self.stream.flush().await.context("the connection broke")
+        self.stream.write_all(format!("{line}\n").as_bytes()).await.context(BROKE)?;
+        self.stream.flush().await.context(BROKE)
     }
 }
 
@@ -58,8 +73,8 @@ mod tests {
     async fn a_line_may_fill_the_limit_but_not_pass_it() {
         let line = |length| [vec![b'x'; length], vec![b'\n']].concat();
         let (lengths, error) =
-            read_all([line(LONGEST_LINE), line(LONGEST_LINE + 1)].concat()).await;
-        assert_eq!((lengths, error.contains("1 MiB")), (vec![LONGEST_LINE], true));
+            read_all([line(MAX_LINE_BYTES), line(MAX_LINE_BYTES + 1)].concat()).await;
+        assert_eq!((lengths, error.contains("1 MiB")), (vec![MAX_LINE_BYTES], true));
     }
 
     #[tokio::test]

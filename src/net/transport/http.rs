@@ -1,19 +1,37 @@
 //! HTTP requests, with our trust, our proxy and our limits.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::header::HeaderMap;
-use reqwest::{Client, RequestBuilder, Response};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
+use reqwest::{Client, Request, Response};
 
-use super::{Options, tls};
+use super::addresses::LiveAddress;
+use super::tls;
+use crate::net::Server;
 
-/// `headers` go with every request.
-pub fn client(headers: HeaderMap, options: &Options) -> Result<Client> {
+/// What carries requests to one server.
+pub trait Http {
+    fn send(&self, request: Request) -> LocalBoxFuture<'_, Result<Response>>;
+}
+
+impl Http for Client {
+    fn send(&self, request: Request) -> LocalBoxFuture<'_, Result<Response>> {
+        self.execute(request).map(|outcome| outcome.map_err(plain_cause)).boxed_local()
+    }
+}
+
+/// It keeps to one of the server's addresses, so make a new one after a failure.
+pub fn client(server: &Server) -> Result<Rc<dyn Http>> {
+    let options = &server.options;
+    let port = options.proxy.as_ref().map_or(server.url.port, |proxy| proxy.port);
     let mut client = Client::builder()
         .tls_backend_preconfigured(options.trust.client_config()?)
         .user_agent(&options.user_agent)
-        .default_headers(headers)
+        .default_headers(options.headers.clone())
+        .dns_resolver(LiveAddress::new(port))
         .connect_timeout(options.timeout)
         // Nodes drop idle connections, and a block must not be lost in a race with that.
         .pool_max_idle_per_host(0)
@@ -25,19 +43,20 @@ pub fn client(headers: HeaderMap, options: &Options) -> Result<Client> {
         client = client
             .proxy(proxy.credentials().into_iter().fold(via, |via, (u, p)| via.basic_auth(u, p)));
     }
-    Ok(client.build()?)
+    Ok(Rc::new(client.build()?))
 }
 
 /// The response and its body. No error repeats the URL, whose path or query can be a secret.
 pub async fn exchange(
-    request: RequestBuilder,
+    http: &dyn Http,
+    request: Request,
     timeout: Duration,
     largest_mib: usize,
 ) -> Result<(Response, Vec<u8>)> {
     let exchange = async {
-        let mut response = send(request).await?;
-        let (largest, too_large) =
-            (largest_mib << 20, format!("the answer is over {largest_mib} MiB"));
+        let mut response = http.send(request).await?;
+        let largest = largest_mib << 20;
+        let too_large = format!("the answer is over {largest_mib} MiB");
         ensure!(response.content_length() <= Some(largest as u64), too_large);
         let mut body = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(plain_cause)? {
@@ -47,14 +66,6 @@ pub async fn exchange(
         Ok((response, body))
     };
     tokio::time::timeout(timeout, exchange).await.context("no answer in time")?
-}
-
-async fn send(request: RequestBuilder) -> Result<Response> {
-    #[cfg(any(test, fuzzing))]
-    if let Some(answer) = super::scripted::answer(&request) {
-        return answer;
-    }
-    request.send().await.map_err(plain_cause)
 }
 
 fn plain_cause(error: reqwest::Error) -> anyhow::Error {

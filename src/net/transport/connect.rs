@@ -10,7 +10,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_socks::tcp::Socks5Stream;
 
-use super::{Options, Proxy, Server, tls};
+use super::addresses::connect_to_any;
+use super::tls;
+use crate::net::{Proxy, Server};
 
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Unpin> Duplex for S {}
@@ -18,26 +20,27 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Duplex for S {}
 pub type Stream = Box<dyn Duplex>;
 
 /// Fails unless [`connect`] can use the proxy. Going round it would give the user away.
-pub fn check_proxy(server: &Server, options: &Options) -> Result<()> {
-    let is_usable = options.proxy.as_ref().is_none_or(|proxy| proxy.is_socks);
+pub fn check_proxy(server: &Server) -> Result<()> {
+    let is_usable = server.options.proxy.as_ref().is_none_or(|proxy| proxy.is_socks);
     ensure!(is_usable, "{server} cannot be reached through an HTTP proxy; use socks5://");
     Ok(())
 }
 
 /// Looks the name up afresh each time. With TLS, nothing is sent before the certificate is checked.
-pub async fn connect(server: &Server, options: &Options) -> Result<Stream> {
+pub async fn connect(server: &Server) -> Result<Stream> {
+    let options = &server.options;
     let connecting = async {
         let socket = match &options.proxy {
             Some(proxy) => {
                 through(proxy, server).await.with_context(|| format!("proxy {}", proxy.address))?
             }
-            None => TcpStream::connect(server.address()).await.context("could not connect")?,
+            None => connect_to_any(&server.url.address()).await.context("could not connect")?,
         };
         socket.set_nodelay(true)?;
-        if !server.tls {
+        if !server.url.tls {
             return Ok(Box::new(socket) as Stream);
         }
-        let name = ServerName::try_from(server.bare_host())?;
+        let name = ServerName::try_from(server.url.bare_host())?;
         let connector = TlsConnector::from(Arc::new(options.trust.client_config()?));
         match connector.connect(name, socket).await {
             Ok(stream) => Ok(Box::new(stream)),
@@ -52,8 +55,8 @@ pub async fn connect(server: &Server, options: &Options) -> Result<Stream> {
 
 /// The proxy is given the host's name, so that no look-up happens here.
 async fn through(proxy: &Proxy, server: &Server) -> Result<TcpStream> {
-    let socket = TcpStream::connect(&proxy.address).await.context("could not connect")?;
-    let target = (server.bare_host(), server.port);
+    let socket = connect_to_any(&proxy.address).await.context("could not connect")?;
+    let target = (server.url.bare_host(), server.url.port);
     let tunnel = match proxy.credentials() {
         Some((user, password)) => {
             Socks5Stream::connect_with_password_and_socket(socket, target, user, password).await

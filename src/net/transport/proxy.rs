@@ -2,14 +2,15 @@
 
 use anyhow::{Result, bail};
 
-use super::{Login, Secret, Server};
+use crate::net::{Login, Scheme, Secret, ServerUrl};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Proxy {
     /// Otherwise it is an HTTP proxy, which carries only node RPC.
     pub is_socks: bool,
     /// `HOST:PORT`
     pub address: String,
+    pub port: u16,
     pub login: Login,
 }
 
@@ -21,8 +22,8 @@ impl Proxy {
             "http" => false,
             _ => bail!("write socks5://HOST:PORT or http://HOST:PORT"),
         };
-        let server = Server::parse(&format!("tcp://{rest}"))?;
-        Ok(Self { is_socks, address: server.address(), login: server.login })
+        let (url, login) = ServerUrl::parse(&format!("tcp://{rest}"), Scheme::standard)?;
+        Ok(Self { is_socks, address: url.address(), port: url.port, login })
     }
 
     pub fn credentials(&self) -> Option<(&str, &str)> {

@@ -1,37 +1,39 @@
 //! JSON-RPC over HTTP, as nodes speak it.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
-use reqwest::{Client, StatusCode, Url};
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::{Method, Request, Response, StatusCode, Url};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::dump::Dump;
-use super::{Login, Options, Secret, Server, http};
 use crate::engine::{Direction, Reporter};
-use crate::small_file;
+use crate::net::http::{self, Http};
+use crate::net::{Backoff, Login, Server};
 
 /// Over ten times a usual template.
-const LARGEST_REPLY_MIB: usize = 64;
-const LARGEST_COOKIE: u64 = 1 << 16;
+const MAX_REPLY_MIB: usize = 64;
 /// A long poll is renewed after this, in case its connection has died unnoticed.
-const LONGEST_POLL: Duration = Duration::from_secs(3600);
+const MAX_LONG_POLL: Duration = Duration::from_secs(3600);
 const UNKNOWN_METHOD: i64 = -32601;
+/// RPC errors of a node that has no peers, is still syncing, or is starting up.
+const NOT_READY: [i64; 3] = [-9, -10, -28];
+/// How nodes turn a call away unread when many rigs call at once, and the waits before it is made again.
+const BUSY_WORDS: [&str; 2] = ["Work queue depth exceeded", "Too busy"];
+const FIRST_BUSY_WAIT: Duration = Duration::from_millis(50);
+const MAX_BUSY_RETRIES: u32 = 6;
 const WANTS_LOGIN: &str = "the server wants a login (-u and -p, or --cookie)";
 
 pub struct Rpc {
-    client: Client,
+    http: Rc<dyn Http>,
+    server: Server,
     url: Url,
-    login: Login,
-    /// Holds the login when there is no user. A node writes a new one at each start.
-    cookie: Option<PathBuf>,
-    timeout: Duration,
     dump: Dump,
     version: &'static str,
 }
@@ -47,11 +49,19 @@ pub struct Refusal {
     #[serde(default)]
     pub code: i64,
     pub message: String,
+    /// The answer was HTTP 403, so the method may exist and be closed to us.
+    #[serde(skip)]
+    pub is_forbidden: bool,
 }
 
 impl Refusal {
     pub fn of(error: &anyhow::Error) -> Option<&Self> {
         error.downcast_ref()
+    }
+
+    /// The refusal in an error, unless it only says that the server is not ready yet.
+    pub fn of_ready_server(error: &anyhow::Error) -> Option<&Self> {
+        Self::of(error).filter(|refusal| !NOT_READY.contains(&refusal.code))
     }
 
     pub fn is_unknown_method(error: &anyhow::Error) -> bool {
@@ -68,21 +78,16 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 impl Rpc {
-    /// `headers` go with every call.
-    pub fn new(
-        server: &Server,
-        cookie: Option<PathBuf>,
-        headers: HeaderMap,
-        options: &Options,
-        reporter: &Reporter,
-    ) -> Result<Self> {
+    pub fn new(server: &Server, reporter: &Reporter) -> Result<Self> {
+        Self::over(http::client(server)?, server, reporter)
+    }
+
+    pub fn over(http: Rc<dyn Http>, server: &Server, reporter: &Reporter) -> Result<Self> {
         Ok(Self {
-            client: http::client(headers, options)?,
-            url: format!("{server}{}", server.path).parse()?,
-            login: server.login.clone(),
-            cookie,
-            timeout: options.timeout,
-            dump: Dump::new(server, options, reporter),
+            http,
+            server: server.clone(),
+            url: format!("{server}{}", server.url.path).parse()?,
+            dump: Dump::new(server, reporter),
             version: "1.0",
         })
     }
@@ -93,7 +98,9 @@ impl Rpc {
     }
 
     pub async fn call<T: DeserializeOwned>(&self, method: &str, params: Value) -> Result<Reply<T>> {
-        self.post(self.url.clone(), method, params, self.timeout).await.context(method.to_owned())
+        self.post(self.url.clone(), method, params, self.server.options.timeout)
+            .await
+            .context(method.to_owned())
     }
 
     /// A call that the server holds until it has news, made at `path` if it has named one.
@@ -107,19 +114,16 @@ impl Rpc {
         // The login goes along, so it must not be another host or lose TLS.
         let is_same_host = url.host() == self.url.host() && url.scheme() == self.url.scheme();
         ensure!(is_same_host, "refused to long-poll another host");
-        self.post(url, method, params, LONGEST_POLL).await
+        self.post(url, method, params, MAX_LONG_POLL).await
     }
 
-    /// A server's text without the password.
+    pub fn server(&self) -> &Server {
+        &self.server
+    }
+
+    /// The server's text without its secrets.
     pub fn redact(&self, text: &str) -> String {
-        self.login().unwrap_or_default().redact(text)
-    }
-
-    fn login(&self) -> Result<Login> {
-        match &self.cookie {
-            Some(path) if self.login.user.is_none() => read_cookie(path),
-            _ => Ok(self.login.clone()),
-        }
+        self.server.redact(text)
     }
 
     async fn post<T: DeserializeOwned>(
@@ -130,40 +134,50 @@ impl Rpc {
         timeout: Duration,
     ) -> Result<Reply<T>> {
         // A missing cookie matters only if the server is up and wants one.
-        let (login, cookie_fault) = match self.login() {
+        let (login, cookie_fault) = match self.server.http_login() {
             Ok(login) => (login, None),
             Err(fault) => (Login::default(), Some(fault)),
         };
         let body = json!({ "jsonrpc": self.version, "id": 1, "method": method, "params": params })
             .to_string();
-        self.dump.record(Direction::Sent, body.as_bytes(), &login);
-        let mut request = self.client.post(url).header(CONTENT_TYPE, "application/json").body(body);
-        if let Some(user) = &login.user {
-            request = request.basic_auth(user, login.password.as_ref().map(Secret::reveal));
-        }
-        let (response, body) = http::exchange(request, timeout, LARGEST_REPLY_MIB).await?;
-        self.dump.record(Direction::Received, &body, &login);
+        self.dump.record(Direction::Sent, body.as_bytes());
+        let mut request = Request::new(Method::POST, url);
+        request.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        request
+            .headers_mut()
+            .extend(login.basic_authorization().map(|value| (AUTHORIZATION, value)));
+        *request.body_mut() = Some(body.into());
+
+        let (response, body) = self.exchange(request, timeout).await?;
+        self.dump.record(Direction::Received, &body);
         if let Some(fault) = cookie_fault.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
         {
             return Err(fault.context(WANTS_LOGIN));
         }
-        let result = read_result(response.status(), &body, &login)?;
+        let result = read_result(response.status(), &body, &self.server)?;
         Ok(Reply { result, headers: response.headers().clone() })
+    }
+
+    async fn exchange(&self, request: Request, timeout: Duration) -> Result<(Response, Vec<u8>)> {
+        let mut backoff = Backoff::new(FIRST_BUSY_WAIT);
+        let mut retries = 0;
+        loop {
+            let copy = request.try_clone().context("the request cannot be copied")?;
+            let (response, body) =
+                http::exchange(&*self.http, copy, timeout, MAX_REPLY_MIB).await?;
+            let is_busy = response.status() == StatusCode::SERVICE_UNAVAILABLE
+                && BUSY_WORDS.iter().any(|words| String::from_utf8_lossy(&body).contains(words));
+            if !is_busy || retries == MAX_BUSY_RETRIES {
+                return Ok((response, body));
+            }
+            retries += 1;
+            tokio::time::sleep(backoff.next()).await;
+        }
     }
 }
 
-fn read_cookie(path: &Path) -> Result<Login> {
-    let text = small_file::read(path, LARGEST_COOKIE)
-        .with_context(|| format!("could not read the cookie {}", path.display()))?;
-    let (user, password) = text
-        .trim()
-        .split_once(':')
-        .with_context(|| format!("{} is not a cookie", path.display()))?;
-    Ok(Login { user: Some(user.into()), password: Some(password.to_owned().into()) })
-}
-
 /// Nodes send errors as JSON under status 404 or 500, so the body counts for more than the status.
-fn read_result<T: DeserializeOwned>(status: StatusCode, body: &[u8], login: &Login) -> Result<T> {
+fn read_result<T: DeserializeOwned>(status: StatusCode, body: &[u8], server: &Server) -> Result<T> {
     #[derive(Deserialize)]
     struct Envelope<'a> {
         // Null is a result, and differs from none: it is how a node accepts a block.
@@ -178,20 +192,23 @@ fn read_result<T: DeserializeOwned>(status: StatusCode, body: &[u8], login: &Log
 
     let envelope = serde_json::from_slice(body).unwrap_or(Envelope { result: None, error: None });
     if let Some(error) = envelope.error.map(RawValue::get) {
-        let refusal = serde_json::from_str(error)
-            .unwrap_or_else(|_| Refusal { code: 0, message: error.into() });
-        return Err(Refusal { message: login.redact(&refusal.message), ..refusal }.into());
+        let refusal = serde_json::from_str(error).unwrap_or_else(|_| Refusal {
+            code: 0,
+            message: error.into(),
+            is_forbidden: false,
+        });
+        return Err(Refusal { message: server.redact(&refusal.message), ..refusal }.into());
     }
     if let Some(result) = envelope.result.filter(|_| status.is_success()) {
         let malformed = |error: serde_json::Error| {
-            anyhow!("the answer is malformed: {}", login.redact(&error.to_string()))
+            anyhow!("the answer is malformed: {}", server.redact(&error.to_string()))
         };
         return serde_json::from_str(result.get()).map_err(malformed);
     }
     let text: String =
-        login.redact(&String::from_utf8_lossy(body)).trim().chars().take(200).collect();
+        server.redact(&String::from_utf8_lossy(body)).trim().chars().take(200).collect();
     Err(match status {
-        StatusCode::UNAUTHORIZED if login.user.is_none() => {
+        StatusCode::UNAUTHORIZED if server.http_login().is_ok_and(|login| login.user.is_none()) => {
             anyhow!(WANTS_LOGIN)
         }
         StatusCode::UNAUTHORIZED => {
@@ -199,7 +216,9 @@ fn read_result<T: DeserializeOwned>(status: StatusCode, body: &[u8], login: &Log
         }
         // Old getwork servers, and nodes that limit a user to some methods, answer like this.
         StatusCode::NOT_FOUND | StatusCode::FORBIDDEN | StatusCode::NOT_IMPLEMENTED => {
-            Refusal { code: UNKNOWN_METHOD, message: format!("HTTP {status} {text}") }.into()
+            let message = format!("HTTP {status} {text}").trim_end().into();
+            Refusal { code: UNKNOWN_METHOD, message, is_forbidden: status == StatusCode::FORBIDDEN }
+                .into()
         }
         _ => anyhow!("the answer is not JSON-RPC: HTTP {status} {text}"),
     })
@@ -210,9 +229,8 @@ mod tests {
     use super::*;
 
     fn read(status: u16, body: &str) -> Result<Option<String>, String> {
-        let login =
-            Login { user: Some("user".into()), password: Some("hunter2".to_owned().into()) };
-        read_result(StatusCode::from_u16(status).unwrap(), body.as_bytes(), &login)
+        let server = Server::at("http://user:hunter2@node.example");
+        read_result(StatusCode::from_u16(status).unwrap(), body.as_bytes(), &server)
             .map_err(|e| e.to_string())
     }
 
