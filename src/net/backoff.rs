@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-const MOST_DOUBLINGS: u32 = 5;
+const MAX_DOUBLINGS: u32 = 5;
 
 pub struct Backoff {
     first: Duration,
@@ -17,7 +17,7 @@ impl Backoff {
     /// Up to half is taken off at random, so that a farm does not return to its pool all at once.
     pub fn next(&mut self) -> Duration {
         let delay = self.first * (1 << self.failures);
-        self.failures = (self.failures + 1).min(MOST_DOUBLINGS);
+        self.failures = (self.failures + 1).min(MAX_DOUBLINGS);
         delay.mul_f64(1.0 - fastrand::f64() / 2.0)
     }
 

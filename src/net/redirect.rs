@@ -17,13 +17,8 @@ pub struct Redirect {
 
 impl Redirect {
     /// Where it leads from `current`. All but the host and port carry over, TLS included.
-    pub fn follow(
-        &self,
-        current: &Server,
-        configured: &Server,
-        domains: &[String],
-    ) -> Result<Server> {
-        let host = self.host.clone().unwrap_or_else(|| current.host.clone());
+    pub fn follow(&self, current: &Server, configured: &Server) -> Result<Server> {
+        let host = self.host.clone().unwrap_or_else(|| current.url.host.clone());
         let name = host.to_string();
         let is_under = |domain: &String| {
             let is_name = matches!(host, Host::Domain(_));
@@ -31,10 +26,13 @@ impl Redirect {
         };
         let shown = current.login.redact(&name);
         ensure!(
-            host == configured.host || domains.iter().any(is_under),
+            host == configured.url.host || configured.options.redirect_domains.iter().any(is_under),
             "refused a redirect to another host, {shown}; if you trust it, add --allow-redirect {shown}"
         );
-        Ok(Server { host, port: self.port.unwrap_or(current.port), ..current.clone() })
+        let mut next = current.clone();
+        next.url.host = host;
+        next.url.port = self.port.unwrap_or(current.url.port);
+        Ok(next)
     }
 }
 
@@ -44,12 +42,12 @@ mod tests {
 
     #[test]
     fn only_the_same_host_or_an_allowed_domain_is_followed() {
-        let pool = Server::parse("stratum+ssl://u:p@eu.pool.example:1").unwrap();
         let follow = |host, domains: &[&str]| {
             let redirect =
                 Redirect { host: Host::parse(host).ok(), port: Some(2), wait: Duration::ZERO };
-            let domains: Vec<_> = domains.iter().map(|&domain| domain.into()).collect();
-            redirect.follow(&pool, &pool, &domains).ok().map(|server| server.to_string())
+            let mut pool = Server::at("stratum+ssl://u:p@eu.pool.example:1");
+            pool.options.redirect_domains = domains.iter().map(|&domain| domain.into()).collect();
+            redirect.follow(&pool, &pool).ok().map(|server| server.to_string())
         };
         assert_eq!(follow("EU.pool.example", &[]).unwrap(), "stratum+ssl://eu.pool.example:2");
         assert_eq!(follow("us.pool.example", &[]), None);

@@ -1,248 +1,60 @@
-//! A server's URL, as users paste it. No error here repeats the URL, which may hold a password.
+//! A pool or a node, with all that it may be told.
 
 use std::fmt;
+use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail};
-use percent_encoding::percent_decode_str;
-use url::{Host, Url};
+use anyhow::{Context, Result};
 
-use super::Secret;
+use super::options::Options;
+use super::secret::{Login, Secret};
+use super::url::ServerUrl;
+use crate::util::small_file;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Protocol {
-    Stratum,
-    Http,
-}
+const MAX_COOKIE_BYTES: u64 = 1 << 16;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Server {
-    pub protocol: Protocol,
-    pub tls: bool,
-    pub host: Host,
-    pub port: u16,
-    /// With its query, if it has one.
-    pub path: String,
+    pub url: ServerUrl,
     pub login: Login,
-    /// The URL ends in `#xnsub`.
-    pub extranonce_subscribe: bool,
-    /// The digit in a scheme such as `stratum2+tcp`, with which ethminer names a dialect.
-    pub dialect: Option<u8>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Login {
-    pub user: Option<String>,
-    pub password: Option<Secret>,
-}
-
-impl Login {
-    /// A server's text without the password.
-    pub fn redact(&self, text: &str) -> String {
-        self.password.as_ref().map_or_else(|| text.into(), |password| password.hidden_in(text))
-    }
+    pub options: Options,
 }
 
 impl Server {
-    pub fn parse(text: &str) -> Result<Self> {
-        let text = text.trim();
-        let (scheme, rest) = match text.split_once("://") {
-            Some((scheme, rest)) if !scheme.contains([':', '@']) => (scheme, rest),
-            _ => ("stratum+tcp", text),
-        };
-        if let Some((scheme, _)) = rest.split_once(":/").filter(|_| rest == text)
-            && read_scheme(scheme).is_some()
-        {
-            bail!("the scheme must be followed by ://");
+    /// The login for an HTTP request now: without a user, what the cookie holds.
+    pub fn http_login(&self) -> Result<Login> {
+        match &self.options.cookie {
+            Some(path) if self.login.user.is_none() => read_cookie(path),
+            _ => Ok(self.login.clone()),
         }
-        let (protocol, tls, dialect) = read_scheme(scheme).with_context(|| {
-            format!("the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https")
-        })?;
-        // Split by hand, because people leave `/`, `#` and `@` unescaped in logins.
-        let (login, place) = match split_login(rest, protocol) {
-            Some((credentials, _)) if protocol == Protocol::Http && credentials.contains('/') => {
-                bail!("it has a / before an @; write %2F in a login, or %40 in a path")
-            }
-            Some((credentials, place)) => (parse_login(credentials)?, place),
-            None => (Login::default(), rest),
-        };
-
-        // An unknown scheme keeps a port such as 80 from being dropped as a default.
-        let url = Url::parse(&format!("server://{place}")).map_err(|error| {
-            let is_ipv6 = place.matches(':').count() > 1 && !place.starts_with('[');
-            anyhow!("{error}{}", if is_ipv6 { "; an IPv6 address goes in [brackets]" } else { "" })
-        })?;
-        let host =
-            Host::parse(&percent_decode_str(url.host_str().unwrap_or("")).decode_utf8_lossy())
-                .context("the host is not valid")?;
-        let port = match (url.port(), protocol, tls) {
-            (Some(0), ..) => bail!("the port cannot be 0"),
-            (Some(port), ..) => port,
-            (None, Protocol::Http, false) => 80,
-            (None, Protocol::Http, true) => 443,
-            (None, Protocol::Stratum, _) => bail!("the port is missing; write HOST:PORT"),
-        };
-        let extranonce_subscribe = match url.fragment() {
-            None => false,
-            Some(suffix) if suffix.eq_ignore_ascii_case("xnsub") => true,
-            Some(_) => bail!("the only suffix that may follow # is xnsub"),
-        };
-        // A node's websocket URL names the same server, whose calls go to its root.
-        let is_websocket = scheme.starts_with(['w', 'W']);
-        let path = if is_websocket {
-            ""
-        } else {
-            &url[url::Position::BeforePath..url::Position::AfterQuery]
-        }
-        .into();
-        Ok(Self { protocol, tls, host, port, path, login, extranonce_subscribe, dialect })
     }
 
-    /// `HOST:PORT`
-    pub fn address(&self) -> String {
-        format!("{}:{}", self.host, self.port)
+    /// Its own text, without the secrets that it was sent and may repeat.
+    pub fn redact(&self, text: &str) -> String {
+        let text = self.http_login().unwrap_or_default().redact(text);
+        let headers = self.options.headers.values().filter(|value| value.is_sensitive());
+        let secrets =
+            headers.filter_map(|value| Some(Secret::from(value.to_str().ok()?.to_owned())));
+        secrets.fold(text, |text, secret| secret.hidden_in(&text))
     }
 
-    /// The host, without the brackets of an IPv6 address.
-    pub fn bare_host(&self) -> String {
-        self.host.to_string().trim_matches(['[', ']']).into()
-    }
-
-    pub fn is_loopback(&self) -> bool {
-        let host = self.bare_host();
-        host == "localhost"
-            || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+    /// Whether it is on this machine. Through a proxy, loopback is somebody else's.
+    pub fn is_local(&self) -> bool {
+        self.url.is_loopback() && self.options.proxy.is_none()
     }
 }
 
-/// The protocol, whether it goes over TLS, and the dialect.
-fn read_scheme(scheme: &str) -> Option<(Protocol, bool, Option<u8>)> {
-    let (plain_scheme, dialect) = split_dialect(scheme.to_ascii_lowercase());
-    let (protocol, tls) = match plain_scheme.as_str() {
-        "stratum+tcp" | "stratum" | "tcp" => (Protocol::Stratum, false),
-        "stratum+ssl" | "stratum+tls" | "stratum+tls12" | "stratum+tcps" | "stratums"
-        | "stratumss" | "ssl" | "tls" => (Protocol::Stratum, true),
-        "http" | "ws" | "getwork" => (Protocol::Http, false),
-        "https" | "wss" => (Protocol::Http, true),
-        _ => return None,
-    };
-    Some((protocol, tls, dialect))
+fn read_cookie(path: &Path) -> Result<Login> {
+    let text = small_file::read(path, MAX_COOKIE_BYTES)
+        .with_context(|| format!("could not read the cookie {}", path.display()))?;
+    let (user, password) = text
+        .trim()
+        .split_once(':')
+        .with_context(|| format!("{} is not a cookie", path.display()))?;
+    Ok(Login { user: Some(user.into()), password: Some(password.to_owned().into()) })
 }
 
-fn split_dialect(scheme: String) -> (String, Option<u8>) {
-    let numbered = (0..=3).find_map(|digit| {
-        let transport = scheme.strip_prefix(&format!("stratum{digit}+"))?;
-        Some((format!("stratum+{transport}"), Some(digit)))
-    });
-    numbered.unwrap_or((scheme, None))
-}
-
-/// At the last `@`, unless that is in a mail address in a pool's path, where no port follows it.
-fn split_login(rest: &str, protocol: Protocol) -> Option<(&str, &str)> {
-    let has_port = |place: &str| {
-        let port = place.split_once('/').and_then(|(address, _)| address.rsplit_once(':'));
-        port.is_some_and(|(_, port)| port.parse::<u16>().is_ok())
-    };
-    let (before, place) = rest.rsplit_once('@')?;
-    match before.rsplit_once('@') {
-        Some((login, middle))
-            if protocol == Protocol::Stratum && !place.contains(':') && has_port(middle) =>
-        {
-            Some((login, &rest[login.len() + 1..]))
-        }
-        _ => Some((before, place)),
-    }
-}
-
-fn parse_login(credentials: &str) -> Result<Login> {
-    let decode = |text| {
-        let decoded = percent_decode_str(text).decode_utf8();
-        decoded.map(String::from).context("a percent escape in the login is not UTF-8")
-    };
-    let (user, password) = match credentials.split_once(':') {
-        Some((user, password)) => (user, Some(decode(password)?.into())),
-        None => (credentials, None),
-    };
-    Ok(Login { user: Some(decode(user)?).filter(|user| !user.is_empty()), password })
-}
-
-/// Without the login and the path, either of which can be a secret.
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let scheme = match (self.protocol, self.tls) {
-            (Protocol::Stratum, false) => "stratum+tcp",
-            (Protocol::Stratum, true) => "stratum+ssl",
-            (Protocol::Http, false) => "http",
-            (Protocol::Http, true) => "https",
-        };
-        write!(f, "{scheme}://{}", self.address())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn other_miners_spellings_name_the_same_server() {
-        for (text, expected) in [
-            ("pool.example:3333", "stratum+tcp://pool.example:3333"),
-            (" STRATUM+TCP://Pool.Example:3333/\r\n", "stratum+tcp://pool.example:3333"),
-            ("stratum+tcp://pool.example:80#xnsub", "stratum+tcp://pool.example:80"),
-            ("stratum+tls://pool.example:443/#XNSUB", "stratum+ssl://pool.example:443"),
-            ("stratum+ssl://u:p@[::1]:1", "stratum+ssl://[::1]:1"),
-            ("u:a://b@127.0.0.1:1", "stratum+tcp://127.0.0.1:1"),
-            (
-                "Stratum2+TLS12://u@pool.example:1/rig/me@mail.example",
-                "stratum+ssl://pool.example:1",
-            ),
-            ("getwork://node.example:8545", "http://node.example:8545"),
-            ("https://node.example/wallet/x", "https://node.example:443"),
-        ] {
-            let server = Server::parse(text).unwrap();
-            assert_eq!(server.to_string(), expected);
-            assert_eq!(server.extranonce_subscribe, text.contains('#'));
-        }
-    }
-
-    #[test]
-    fn a_login_is_decoded_once_and_never_cut_at_a_dot() {
-        for (credentials, user, password) in [
-            ("user.246891.rig1:x", "user.246891.rig1", "x"),
-            ("WALLET.rig1%2Fname%40mail.example:x", "WALLET.rig1/name@mail.example", "x"),
-            (
-                "WALLET/name@mail.example:c=BTC,d=0.5:a#b",
-                "WALLET/name@mail.example",
-                "c=BTC,d=0.5:a#b",
-            ),
-            ("u:a%2540b", "u", "a%40b"),
-        ] {
-            let login = Server::parse(&format!("stratum+tcp://{credentials}@h:1")).unwrap().login;
-            assert_eq!(
-                (login.user.unwrap().as_str(), login.password.unwrap().reveal()),
-                (user, password)
-            );
-        }
-    }
-
-    #[test]
-    fn a_bad_url_names_its_fault_and_not_its_password() {
-        for (text, cause) in [
-            ("ftp://u:hunter2@h:1", "scheme"),
-            ("stratum+tcp://u:hunter2@h", "port is missing"),
-            ("stratum+tcp:/u:hunter2@h:1", "://"),
-            ("HTTP:/h:1", "://"),
-            ("stratum+tcp://u:hunter2", "port"),
-            ("u:hunter2@h:65536", "port"),
-            ("u:hunter2@h:0", "port"),
-            ("u:hunter2@:1", "host"),
-            ("u:hunter2@fe80::1:3333", "brackets"),
-            ("u:hunter2%ff@h:1", "UTF-8"),
-            ("h:1#hunter2", "xnsub"),
-            ("http://h:1/hunter2@other:2", "%40"),
-            ("", "host"),
-        ] {
-            let error = format!("{:#}", Server::parse(text).unwrap_err());
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
-        }
+        self.url.fmt(f)
     }
 }

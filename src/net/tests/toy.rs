@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::engine::{Bar, Device, Index, Inline, Job, Pace, Reporter, Rig, Score, Space, Tested};
+use crate::engine::{
+    Device, DeviceInfo, Index, Inline, Job, Pace, ReportThreshold, Reporter, Rig, Score, Space,
+    Tested,
+};
 
 /// Longer than any test may take.
 pub const HOUR: Duration = Duration::from_secs(3600);
@@ -22,11 +25,11 @@ impl Job for Toy {
         *proof
     }
 
-    fn bar(&self, odds: f64) -> Bar {
-        Bar { threshold: 0, odds }
+    fn threshold(&self, odds: f64) -> ReportThreshold {
+        ReportThreshold { value: 0, odds }
     }
 
-    fn check(&self, _: &Index, _: Bar) -> Result<Score, String> {
+    fn check(&self, _: &Index, _: ReportThreshold) -> Result<Score, String> {
         Ok(Score { wins: true, ..Score::default() })
     }
 }
@@ -34,16 +37,18 @@ impl Job for Toy {
 /// Runs a test on a rig whose one device finds nothing.
 pub fn with_rig<T>(test: impl AsyncFnOnce(&Rig<Toy>) -> T) -> T {
     let device = Device {
-        label: "toy".into(),
-        name: String::new(),
-        pci: None,
-        threads: 1,
-        pace: Pace { launch_time: Duration::from_millis(10), fixed_size: None, check_budget: 0.0 },
-        open: Arc::new(|| {
+        info: DeviceInfo::new("toy", ""),
+        pace: Pace {
+            launch_time: Duration::from_millis(10),
+            fixed_size: None,
+            check_budget: 0.0,
+            is_gpu: false,
+        },
+        open: Arc::new(|_| {
             Ok(Tested::assumed(Box::new(Inline::new(1, |_: &Toy, _, _| Vec::new()))))
         }),
     };
-    crate::fuzz::block_on(async {
+    crate::tests::fuzz::block_on(async {
         let rig = Rig::start(vec![device], &Reporter::new(drop)).unwrap();
         tokio::time::timeout(Duration::from_secs(240), test(&rig)).await.expect("it never ends")
     })

@@ -5,56 +5,58 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use hyper::header::{HeaderName, HeaderValue};
-use reqwest::{RequestBuilder, Response, StatusCode};
+use reqwest::{Request, Response, StatusCode};
 
-use super::{Options, Rpc, Server};
 use crate::engine::Reporter;
-use crate::fuzz::{self, PASSWORD, expect};
+use crate::net::http::Http;
+use crate::net::{Rpc, Server};
+use crate::tests::fuzz::{self, PASSWORD, expect};
 
-thread_local! {
-    static SCRIPT: RefCell<Option<VecDeque<Vec<u8>>>> = const { RefCell::new(None) };
+pub struct Script(RefCell<VecDeque<Vec<u8>>>);
+
+impl Http for Script {
+    fn send(&self, request: Request) -> LocalBoxFuture<'_, Result<Response>> {
+        // Whatever a server has said, its login goes to no other host.
+        assert_eq!((request.url().scheme(), request.url().host_str()), ("http", Some("127.0.0.1")));
+        let line = self.0.borrow_mut().pop_front();
+        std::future::ready(line.map(|line| response(&line)).context("the script has ended"))
+            .boxed_local()
+    }
 }
 
 /// What a client of the script needs.
 pub struct Scripted {
+    pub script: Rc<Script>,
     pub server: Server,
-    pub options: Options,
     pub reporter: Reporter,
 }
 
 impl Scripted {
     /// No request of the client's leaves the process.
     pub fn play<T>(script: &[u8], client: impl AsyncFnOnce(Self) -> T) -> T {
-        SCRIPT.set(Some(script.split(|&byte| byte == b'\n').map(Vec::from).collect()));
-        let outcome = fuzz::block_on(client(Self {
-            server: Server::parse(&format!("http://user:{PASSWORD}@127.0.0.1:1")).unwrap(),
-            options: Options { protocol_dump: true, ..Options::for_tests() },
+        let lines = script.split(|&byte| byte == b'\n').map(Vec::from).collect();
+        let mut server = Server::at(&format!("http://user:{PASSWORD}@127.0.0.1:1"));
+        server.options.protocol_dump = true;
+        fuzz::block_on(client(Self {
+            script: Rc::new(Script(RefCell::new(lines))),
+            server,
             reporter: Reporter::new(|event| expect::safe_to_show(&event)),
-        }));
-        SCRIPT.set(None);
-        outcome
+        }))
     }
 
     pub fn rpc(&self) -> Rpc {
-        Rpc::new(&self.server, None, Default::default(), &self.options, &self.reporter).unwrap()
+        Rpc::over(self.script.clone(), &self.server, &self.reporter).unwrap()
     }
 
     pub fn has_answers(&self) -> bool {
-        SCRIPT.with_borrow(|script| script.as_ref().is_some_and(|rest| !rest.is_empty()))
+        !self.script.0.borrow().is_empty()
     }
-}
-
-/// None unless a script is being played on this thread.
-pub(super) fn answer(request: &RequestBuilder) -> Option<Result<Response>> {
-    let line = SCRIPT.with_borrow_mut(|script| script.as_mut().map(VecDeque::pop_front))?;
-    // Whatever a server has said, its login goes to no other host.
-    if let Ok(request) = request.try_clone().unwrap().build() {
-        assert_eq!((request.url().scheme(), request.url().host_str()), ("http", Some("127.0.0.1")));
-    }
-    Some(line.map(|line| response(&line)).context("the script has ended"))
 }
 
 fn response(line: &[u8]) -> Response {

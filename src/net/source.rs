@@ -1,0 +1,50 @@
+//! What failover needs from a server.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures_util::future::LocalBoxFuture;
+
+use super::options::Options;
+use crate::engine::{Job, SourceHandle};
+
+/// How long a stalled server is passed over, in work timeouts. Each new try may waste one.
+const REST_IN_TIMEOUTS: u32 = 6;
+
+/// One server, spoken to in one protocol.
+pub trait Source<J: Job> {
+    /// Connects afresh and works until something fails. It may be cancelled at any await.
+    fn session<'a>(
+        &'a mut self,
+        handle: &'a mut SourceHandle<J>,
+    ) -> LocalBoxFuture<'a, Result<Infallible>>;
+
+    /// Between sessions, deals with the winners that were under way and any that still arrive.
+    fn offline<'a>(&'a mut self, handle: &'a mut SourceHandle<J>)
+    -> LocalBoxFuture<'a, Infallible>;
+
+    /// What the user can try when the server takes none of our work.
+    fn advice(&self) -> String;
+}
+
+/// The server is up, but its work no longer changes. One whose node has died gives every connection
+/// its last job, which would take the devices straight back from a backup.
+#[derive(Debug)]
+pub struct Stalled {
+    pub(super) rest: Duration,
+}
+
+impl Stalled {
+    pub fn new(options: &Options) -> Self {
+        Self { rest: options.work_timeout * REST_IN_TIMEOUTS }
+    }
+}
+
+impl std::fmt::Display for Stalled {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("the server sent no new work in time")
+    }
+}
+
+impl std::error::Error for Stalled {}
