@@ -5,21 +5,39 @@ use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::{lines, text, units};
+use super::{lines, text};
 use crate::engine::Reporter;
+use crate::util::units;
 
+const FIRST_LOG_DELAY: Duration = Duration::from_secs(3);
 const LOG_PERIOD: Duration = Duration::from_secs(10);
+const STEPS: u64 = 1000;
 
 pub struct Bars {
     screen: MultiProgress,
     reporter: Reporter,
 }
 
+pub struct Progress {
+    pub total_bytes: u64,
+    /// From 0 to 1.
+    pub done: f64,
+    /// None until a speed has been measured.
+    pub outlook: Option<Outlook>,
+}
+
+pub struct Outlook {
+    pub bytes_per_second: f64,
+    pub seconds_left: f64,
+    /// What the work waits for.
+    pub limit: &'static str,
+}
+
 pub struct Bar {
     bar: ProgressBar,
     name: String,
     reporter: Reporter,
-    last_logged: Instant,
+    next_log: Instant,
 }
 
 impl Bars {
@@ -45,28 +63,33 @@ impl Bars {
     pub fn add(&self, name: &str) -> Bar {
         let style = ProgressStyle::with_template("{prefix}\n{bar:20} {wide_msg}")
             .expect("the template is valid");
-        let bar =
-            self.screen.add(ProgressBar::new(0).with_style(style).with_prefix(text::plain(name)));
-        Bar { bar, name: name.into(), reporter: self.reporter.clone(), last_logged: Instant::now() }
+        let bar = self
+            .screen
+            .add(ProgressBar::new(STEPS).with_style(style).with_prefix(text::plain(name)));
+        Bar {
+            bar,
+            name: name.into(),
+            reporter: self.reporter.clone(),
+            next_log: Instant::now() + FIRST_LOG_DELAY,
+        }
     }
 }
 
 impl Bar {
-    /// In bytes. `limit` names what the work is waiting for.
-    pub fn show(&mut self, done: u64, total: u64, per_second: f64, limit: &str) {
-        let percent = 100.0 * done as f64 / total.max(1) as f64;
-        let mut message = format!("{percent:.1}% of {}", units::bytes(total));
-        if per_second > 0.0 {
-            let left = units::duration(total.saturating_sub(done) as f64 / per_second);
-            message +=
-                &format!(", {}/s, {left} left, {limit}-bound", units::bytes(per_second as u64));
+    pub fn show(&mut self, Progress { total_bytes, done, outlook }: Progress) {
+        // Rounded down, so that 100% means finished.
+        let position = (done * STEPS as f64) as u64;
+        let mut message =
+            format!("{:.1}% of {}", position as f64 / 10.0, units::bytes(total_bytes));
+        if let Some(Outlook { bytes_per_second, seconds_left, limit }) = outlook {
+            let rate = units::bytes(bytes_per_second as u64);
+            message += &format!(", {rate}/s, {} left, {limit}", units::duration(seconds_left));
         }
-        if self.bar.is_hidden() && self.last_logged.elapsed() >= LOG_PERIOD {
+        if self.bar.is_hidden() && Instant::now() >= self.next_log {
             self.reporter.note(format!("{}: {message}", self.name));
-            self.last_logged = Instant::now();
+            self.next_log = Instant::now() + LOG_PERIOD;
         }
-        self.bar.set_length(total);
-        self.bar.set_position(done);
+        self.bar.set_position(position);
         self.bar.set_message(message);
     }
 }

@@ -3,10 +3,10 @@
 use anstyle::{AnsiColor, Style};
 
 use super::text::{escaped, indented, plain};
-use super::units::{difficulty, duration, rate};
 use crate::engine::{
-    Counts, DeviceSnapshot, DeviceState, Direction, Event, Sensors, Snapshot, Verdict,
+    Counts, DeviceSnapshot, DeviceState, Direction, Event, Figure, Sensors, Snapshot, Verdict,
 };
+use crate::util::units::{difficulty, duration, rate};
 
 const GOOD: Style = AnsiColor::Green.on_default();
 const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
@@ -98,7 +98,13 @@ pub fn line_of(miner: Option<&str>, event: &Event) -> String {
                 shares(snapshot)
             );
             rows.push(row("total", NOTABLE, "rate", &text));
-            rows.extend(outlook(snapshot).map(|text| row("total", QUIET, "chains", &text)));
+            rows.extend(
+                outlook(snapshot)
+                    .map(|(results, text)| row("total", QUIET, &results.to_lowercase(), &text)),
+            );
+            rows.extend(
+                snapshot.faults.iter().map(|fault| row("total", BAD, "fault", &plain(fault))),
+            );
             rows.join("\n")
         }
         Event::Summary(snapshot) if miner.is_empty() => summary(snapshot),
@@ -113,7 +119,8 @@ fn rates(recent: f64, average: f64, unit: &str) -> String {
 fn device_status(device: &DeviceSnapshot, unit: &str) -> String {
     let Counts { accepted, hardware_errors, .. } = device.counts;
     if device.state != DeviceState::Ready {
-        return format!("{}{}", device.state.name(), sensors(device));
+        let faults = device.faults.iter().map(|fault| format!("; {}", plain(fault)));
+        return format!("{}{}{}", device.state.name(), sensors(device), String::from_iter(faults));
     }
     let rates = rates(device.rate, device.average_rate, unit);
     format!("{rates}  {accepted} accepted, {hardware_errors} hardware errors{}", sensors(device))
@@ -132,14 +139,20 @@ fn shares(Snapshot { counts, .. }: &Snapshot) -> String {
     format!("{} accepted, {} rejected, {} stale", counts.accepted, counts.rejected, counts.stale)
 }
 
-/// For Primecoin: the checked chains of each length, and the wait for a block.
-fn outlook(snapshot: &Snapshot) -> Option<String> {
+/// For results that come in grades: what they are called, their counts, and the wait for a block.
+fn outlook(snapshot: &Snapshot) -> Option<(&'static str, String)> {
     let wait = duration(snapshot.seconds_per_block?);
-    let counts = snapshot
-        .results_by_length
-        .iter()
-        .map(|(length, count)| format!("{count} of length {length}, "));
-    Some(format!("{}a block every {wait}", String::from_iter(counts)))
+    let grades = snapshot.grades.as_ref()?;
+    let measure = grades.wording.measure;
+    let counts =
+        grades.counts.iter().map(|(grade, count)| format!("{count} of {measure} {grade}, "));
+    Some((grades.wording.results, format!("{}a block every {wait}", String::from_iter(counts))))
+}
+
+/// Its value, with its remark.
+pub fn figure_text(figure: &Figure) -> String {
+    let remark = figure.remark.as_ref().map(|remark| format!(" ({remark})"));
+    plain(&format!("{}{}", figure.text, remark.unwrap_or_default()))
 }
 
 fn summary(snapshot: &Snapshot) -> String {
@@ -151,12 +164,13 @@ fn summary(snapshot: &Snapshot) -> String {
         ("Best share", difficulty(snapshot.best_share)),
         ("Hardware errors", snapshot.counts.hardware_errors.to_string()),
     ];
-    rows.extend(outlook(snapshot).map(|text| ("Chains", text)));
+    rows.extend(outlook(snapshot));
+    rows.extend(snapshot.figures.iter().map(|figure| (figure.label, figure_text(figure))));
     rows.extend(snapshot.devices.iter().map(|device| {
         (
             device.device.as_str(),
             format!("{}  {}", rate(device.average_rate, snapshot.unit), plain(&device.name)),
         )
     }));
-    rows.iter().map(|(name, value)| format!("\n{name:<17}{value}")).collect()
+    rows.iter().map(|(name, value)| format!("\n{name:<20}{value}")).collect()
 }

@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -14,8 +15,8 @@ use crate::engine::{Reporter, ServerState, Snapshot};
 
 const SAMPLE_PERIOD: Duration = Duration::from_secs(2);
 /// An hour of them.
-const MOST_SAMPLES: usize = 1800;
-const MOST_LINES: usize = 200;
+const MAX_SAMPLES: usize = 1800;
+const MAX_LINES: usize = 200;
 
 /// `/api/v1/status`. Its names are a public interface.
 #[derive(Serialize)]
@@ -31,7 +32,7 @@ pub struct Status {
 #[derive(Serialize)]
 pub struct Miner {
     pub name: String,
-    pub algo: &'static str,
+    pub algo: String,
     #[serde(flatten)]
     pub snapshot: Snapshot,
     /// Seconds since the start, each with the rate then.
@@ -41,14 +42,23 @@ pub struct Miner {
 fn faults(miners: &[Miner]) -> Vec<String> {
     let mut faults = Vec::new();
     for Miner { name, snapshot, .. } in miners {
-        let broken = snapshot.devices.iter().filter(|device| device.state.is_fault());
-        faults.extend(
-            broken.map(|device| format!("{name}: {} is {}", device.device, device.state.name())),
-        );
-        if !snapshot.servers.is_empty()
-            && snapshot.servers.iter().all(|server| server.state != ServerState::Active)
-        {
+        for device in snapshot.devices.iter().filter(|device| device.state.is_fault()) {
+            let mut fault = format!("{name}: {} is {}", device.device, device.state.name());
+            if !device.faults.is_empty() {
+                fault += &format!(": {}", text::plain(&device.faults.join("; ")));
+            }
+            faults.push(fault);
+        }
+        faults
+            .extend(snapshot.faults.iter().map(|fault| format!("{name}: {}", text::plain(fault))));
+        // The devices work for the first server that gives work. If none does, each one's fault counts.
+        let in_use = snapshot.servers.iter().find(|server| server.state == ServerState::Active);
+        if in_use.is_none() && !snapshot.servers.is_empty() {
             faults.push(format!("{name}: no server is giving work"));
+        }
+        for server in in_use.map_or(&snapshot.servers[..], std::slice::from_ref) {
+            let shown = |fault| format!("{name}: {}: {}", server.server, text::plain(fault));
+            faults.extend(server.fault.as_deref().map(shown));
         }
     }
     faults
@@ -65,16 +75,16 @@ impl Miner {
 
 /// The end of the log.
 #[derive(Default)]
-pub struct Journal {
+pub struct RecentLog {
     lines: Mutex<VecDeque<String>>,
     is_on_screen: AtomicBool,
 }
 
-impl Journal {
+impl RecentLog {
     pub fn add(&self, coloured: &str) {
         let mut lines = self.lines.lock();
         lines.extend(anstream::adapter::strip_str(coloured).to_string().lines().map(String::from));
-        let surplus = lines.len().saturating_sub(MOST_LINES);
+        let surplus = lines.len().saturating_sub(MAX_LINES);
         lines.drain(..surplus);
     }
 
@@ -90,7 +100,7 @@ impl Journal {
 
 struct Source {
     name: String,
-    algo: &'static str,
+    algo: String,
     reporter: Reporter,
     history: VecDeque<(f64, f64)>,
 }
@@ -100,29 +110,34 @@ struct Source {
 pub struct Overview {
     began: Instant,
     sources: Arc<Mutex<Vec<Source>>>,
-    journal: Arc<Journal>,
+    recent_log: Arc<RecentLog>,
 }
 
 impl Overview {
     pub(super) fn new() -> Self {
-        Self { began: Instant::now(), sources: Arc::default(), journal: Arc::default() }
+        Self { began: Instant::now(), sources: Arc::default(), recent_log: Arc::default() }
     }
 
-    pub(super) fn add(&self, name: &str, algo: &'static str, reporter: &Reporter) {
-        self.sources.lock().push(Source {
+    pub(super) fn add(&self, name: &str, algo: String, reporter: &Reporter) {
+        let source = Source {
             name: text::plain(name),
             algo,
             reporter: reporter.clone(),
             history: VecDeque::new(),
-        });
+        };
+        let mut sources = self.sources.lock();
+        match sources.iter_mut().find(|old| old.name == source.name) {
+            Some(old) => *old = source,
+            None => sources.push(source),
+        }
     }
 
-    pub(super) fn journal(&self) -> Arc<Journal> {
-        self.journal.clone()
+    pub fn remove(&self, name: &str) {
+        self.sources.lock().retain(|source| source.name != text::plain(name));
     }
 
-    pub(super) fn set_paused(&self, is_paused: bool) {
-        self.sources.lock().iter().for_each(|source| source.reporter.set_paused(is_paused));
+    pub(super) fn recent_log(&self) -> Arc<RecentLog> {
+        self.recent_log.clone()
     }
 
     pub async fn keep_history(&self) -> Infallible {
@@ -133,7 +148,7 @@ impl Overview {
                     self.began.elapsed().as_secs_f64().round(),
                     reporter.snapshot().rate,
                 ));
-                history.drain(..history.len().saturating_sub(MOST_SAMPLES));
+                history.drain(..history.len().saturating_sub(MAX_SAMPLES));
             }
         }
     }
@@ -141,12 +156,12 @@ impl Overview {
     pub fn status(&self) -> Status {
         let miner = |Source { name, algo, reporter, history }: &Source| Miner {
             name: name.clone(),
-            algo,
+            algo: algo.clone(),
             snapshot: reporter.snapshot(),
             history: history.iter().copied().collect(),
         };
         let miners: Vec<_> = self.sources.lock().iter().map(miner).collect();
-        let log = self.journal.lines.lock().iter().cloned().collect();
+        let log = self.recent_log.lines.lock().iter().cloned().collect();
         Status {
             version: env!("CARGO_PKG_VERSION"),
             seconds: self.began.elapsed().as_secs_f64(),

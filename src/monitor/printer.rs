@@ -2,7 +2,8 @@
 
 use std::io::Write;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
@@ -21,17 +22,19 @@ pub struct Printer {
 }
 
 impl Printer {
-    /// `notice` makes the line that owns up to dropped ones.
+    /// `notice` makes the line that owns up to dropped ones, and `wrote` hears how each write went.
     pub fn start(
         mut out: impl Write + Send + 'static,
         notice: fn(String) -> String,
+        wrote: fn(std::io::Result<()>),
     ) -> std::io::Result<Self> {
         let (lines, queued): (_, Receiver<String>) = sync_channel(BACKLOG);
-        let (dropped, last_line) = (Arc::new(AtomicU64::new(0)), Arc::new(Mutex::new(None)));
-        let (lost, last) = (dropped.clone(), last_line.clone());
+        let dropped = Arc::new(AtomicU64::new(0));
+        let last_line = Arc::new(Mutex::new(None));
+        let lost = dropped.clone();
+        let last = last_line.clone();
         let thread = std::thread::Builder::new().name("log".into()).spawn(move || {
-            // Nobody can be told that the log is broken, and mining should go on.
-            let mut write = |line: String| drop(out.write_all(format!("{line}\n").as_bytes()));
+            let mut write = |line: String| wrote(out.write_all(format!("{line}\n").as_bytes()));
             for line in queued {
                 write(line);
                 match lost.swap(0, Relaxed) {
@@ -73,7 +76,7 @@ mod tests {
     #[test]
     fn a_reader_that_stalls_loses_lines_but_not_the_last_and_blocks_nobody() {
         let (mut reader, writer) = std::io::pipe().unwrap();
-        let printer = Printer::start(writer, |notice| notice).unwrap();
+        let printer = Printer::start(writer, |notice| notice, drop).unwrap();
         (0..20_000).for_each(|_| printer.print("x".repeat(100)));
         let reading = std::thread::spawn(move || {
             let mut text = String::new();

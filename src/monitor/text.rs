@@ -1,17 +1,18 @@
 //! Keeps text from users, servers and drivers from acting on a terminal or forging a line.
 
-use std::io::Write;
+use std::io::{self, Write};
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 
-const LONGEST_LINE: usize = 500;
+const MAX_LINE_CHARS: usize = 500;
 /// Leaves room for a compiler's log.
-const LONGEST_JSON_TEXT: usize = 8000;
+const MAX_JSON_TEXT: usize = 8000;
 
 /// One line of bounded length.
 pub fn plain(text: &str) -> String {
-    escaped(&shorten(text, LONGEST_LINE))
+    escaped(&shorten(text, MAX_LINE_CHARS))
 }
 
 /// One line, with control and other invisible characters as escapes.
@@ -35,7 +36,7 @@ pub fn json(value: &impl Serialize) -> String {
     let mut value = serde_json::to_value(value).unwrap_or_default();
     for member in value.as_object_mut().into_iter().flat_map(|members| members.values_mut()) {
         if let Value::String(text) = member {
-            *text = shorten(text, LONGEST_JSON_TEXT);
+            *text = shorten(text, MAX_JSON_TEXT);
         }
     }
     value.to_string()
@@ -48,9 +49,24 @@ fn shorten(text: &str, most: usize) -> String {
     }
 }
 
-/// Prints a result. A reader that has gone away, as `head` does, is not an error.
+/// The first write to standard output that failed. The work goes on, and the exit status tells.
+static OUTPUT_ERROR: Mutex<Option<io::Error>> = Mutex::new(None);
+
+/// Prints a result.
 pub fn print(line: &str) {
-    let _ = writeln!(anstream::stdout(), "{line}");
+    record_output(writeln!(anstream::stdout(), "{line}"));
+}
+
+/// A reader that has gone away, as `head` does, is not an error.
+pub fn record_output(outcome: io::Result<()>) {
+    if let Some(error) = outcome.err().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        OUTPUT_ERROR.lock().get_or_insert(error);
+    }
+}
+
+/// An error if any result was lost. Lines are written whole, so none is left in a buffer.
+pub fn check_output() -> io::Result<()> {
+    OUTPUT_ERROR.lock().take().map_or(Ok(()), Err)
 }
 
 #[cfg(test)]
@@ -65,6 +81,6 @@ mod tests {
             r#"\u{1b}[2J\u{1b}]0;x\u{7}\r\nshare "accepted" \u{9b}\u{202e}é"#
         );
         assert_eq!(plain("cafe\u{301}'s हिन्दी"), "cafe\u{301}'s हिन्दी");
-        assert_eq!(plain(&"é".repeat(100_000)).chars().count(), LONGEST_LINE + 3);
+        assert_eq!(plain(&"é".repeat(100_000)).chars().count(), MAX_LINE_CHARS + 3);
     }
 }

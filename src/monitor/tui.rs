@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
@@ -15,14 +16,19 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Cell, Paragraph, Row, Sparkline, Table};
 use ratatui::{DefaultTerminal, Frame};
 
+use super::control::{Command, Remote};
+use super::lines::figure_text;
 use super::overview::{Miner, Status};
-use super::{Overview, text, units};
+use super::{Overview, text};
 use crate::engine::{DeviceSnapshot, DeviceState, ServerState};
+use crate::net::ServerChoice;
+use crate::util::units;
 
 const KEY_WAIT: Duration = Duration::from_millis(50);
 const REDRAW_PERIOD: Duration = Duration::from_millis(500);
 /// Left on the terminal afterwards, since they may say why it ended.
-const PARTING_LINES: usize = 10;
+const FINAL_LOG_LINES: usize = 10;
+const MAX_FAULT_LINES: usize = 2;
 
 /// Owns the terminal until it is dropped.
 pub struct Dashboard {
@@ -37,17 +43,18 @@ pub fn expect_terminal() -> Result<()> {
 }
 
 impl Dashboard {
-    /// `quit` is called when the user asks to, or the terminal goes away.
-    pub fn start(overview: &Overview, quit: impl FnOnce() + Send + 'static) -> Result<Self> {
+    /// It stops the run when the user asks to, or the terminal goes away.
+    pub fn start(overview: &Overview, remote: Remote) -> Result<Self> {
         let mut terminal = ratatui::try_init()?;
-        overview.journal().set_on_screen(io::stderr().is_terminal());
+        overview.recent_log().set_on_screen(io::stderr().is_terminal());
         let mut dashboard =
             Self { overview: overview.clone(), is_closing: Arc::default(), thread: None };
-        let (overview, is_closing) = (overview.clone(), dashboard.is_closing.clone());
+        let overview = overview.clone();
+        let is_closing = dashboard.is_closing.clone();
         dashboard.thread =
             Some(std::thread::Builder::new().name("dashboard".into()).spawn(move || {
-                let _ = run(&mut terminal, &overview, &is_closing);
-                quit();
+                let _ = run(&mut terminal, &overview, &remote, &is_closing);
+                remote.send(Command::Stop, None);
             })?);
         Ok(dashboard)
     }
@@ -63,12 +70,12 @@ impl Drop for Dashboard {
             std::thread::sleep(KEY_WAIT / 10);
         }
         let _ = ratatui::try_restore();
-        if !self.overview.journal().is_on_screen() {
+        if !self.overview.recent_log().is_on_screen() {
             return;
         }
-        self.overview.journal().set_on_screen(false);
+        self.overview.recent_log().set_on_screen(false);
         let log = self.overview.status().log;
-        log[log.len().saturating_sub(PARTING_LINES)..]
+        log[log.len().saturating_sub(FINAL_LOG_LINES)..]
             .iter()
             .for_each(|line| drop(writeln!(io::stderr(), "{line}")));
     }
@@ -77,12 +84,14 @@ impl Drop for Dashboard {
 fn run(
     terminal: &mut DefaultTerminal,
     overview: &Overview,
+    remote: &Remote,
     is_closing: &AtomicBool,
 ) -> io::Result<()> {
-    let (mut shown, mut is_paused, mut last_drawn) = (0, false, None::<Instant>);
+    let mut shown = 0;
+    let mut last_drawn = None::<Instant>;
     while !is_closing.load(Relaxed) {
         if last_drawn.is_none_or(|time| time.elapsed() >= REDRAW_PERIOD) {
-            terminal.draw(|frame| draw(frame, &overview.status(), shown, is_paused))?;
+            terminal.draw(|frame| draw(frame, &overview.status(), shown))?;
             last_drawn = Some(Instant::now());
         }
         if !event::poll(KEY_WAIT)? {
@@ -95,14 +104,29 @@ fn run(
             KeyCode::Char('q' | 'Q') => break,
             KeyCode::Char('c') if key.modifiers.contains(KeyModifiers::CONTROL) => break,
             KeyCode::Char('p' | 'P') => {
-                is_paused = !is_paused;
-                overview.set_paused(is_paused);
+                let command =
+                    if is_paused(&overview.status()) { Command::Resume } else { Command::Pause };
+                // Waited for, so that a second press sees the first.
+                let _ = remote.send(command, None).blocking_recv();
+            }
+            KeyCode::Char('s' | 'S') => {
+                let profile =
+                    shown_miner(&overview.status(), shown).map(|miner| miner.name.clone());
+                remote.send(Command::UseServer(ServerChoice::Next), profile);
             }
             KeyCode::Tab => shown += 1,
             _ => {}
         }
     }
     Ok(())
+}
+
+fn shown_miner(status: &Status, tabs: usize) -> Option<&Miner> {
+    status.miners.get(tabs % status.miners.len().max(1))
+}
+
+fn is_paused(status: &Status) -> bool {
+    status.miners.iter().any(|miner| miner.snapshot.paused)
 }
 
 fn section(title: String) -> Block<'static> {
@@ -112,8 +136,8 @@ fn section(title: String) -> Block<'static> {
         .title(format!("{title} ").bold().not_dim())
 }
 
-fn draw(frame: &mut Frame, status: &Status, shown: usize, is_paused: bool) {
-    let Some(miner) = status.miners.get(shown % status.miners.len().max(1)) else { return };
+fn draw(frame: &mut Frame, status: &Status, shown: usize) {
+    let Some(miner) = shown_miner(status, shown) else { return };
     let snapshot = &miner.snapshot;
     let rows = frame.area().height;
     // The graph and the log give way, so that eight cards fit 24 rows.
@@ -123,8 +147,14 @@ fn draw(frame: &mut Frame, status: &Status, shown: usize, is_paused: bool) {
     } else {
         (snapshot.servers.len() as u16).min(rows / 8) + 1
     };
-    let [head, graph, devices, servers, log, keys] = Layout::vertical([
+    let faults = status.faults.iter().take(MAX_FAULT_LINES);
+    let figures = snapshot.figures.iter();
+    let details = Vec::from_iter(faults.map(|fault| Line::from(fault.as_str()).red()).chain(
+        figures.map(|figure| format!("{:<20}{}", figure.label, figure_text(figure)).into()),
+    ));
+    let [head, details_area, graph, devices, servers, log, keys] = Layout::vertical([
         Length(2),
+        Length(details.len() as u16),
         Fill(2),
         Length(device_rows),
         Length(server_rows),
@@ -134,7 +164,8 @@ fn draw(frame: &mut Frame, status: &Status, shown: usize, is_paused: bool) {
     .areas(frame.area());
 
     let rate = |amount| units::rate(amount, snapshot.unit);
-    let (counts, up) = (snapshot.counts, units::duration(status.seconds));
+    let counts = snapshot.counts;
+    let up = units::duration(status.seconds);
     let credited = snapshot
         .credited_rate
         .map_or(String::new(), |credited| format!(", credited {}", rate(credited)));
@@ -148,6 +179,7 @@ fn draw(frame: &mut Frame, status: &Status, shown: usize, is_paused: bool) {
         counts.accepted, counts.rejected, counts.stale, snapshot.blocks
     );
     frame.render_widget(Paragraph::new(vec![Line::from(first), second.into()]), head);
+    frame.render_widget(Paragraph::new(details), details_area);
     draw_graph(frame, miner, graph);
     draw_devices(frame, miner, devices);
     draw_servers(frame, miner, servers);
@@ -155,7 +187,9 @@ fn draw(frame: &mut Frame, status: &Status, shown: usize, is_paused: bool) {
     let lines = &status.log[status.log.len().saturating_sub(log.height.saturating_sub(1).into())..];
     frame.render_widget(Paragraph::new(lines.join("\n")).block(section("Log".into())), log);
     let next = if status.miners.len() > 1 { "   tab next miner" } else { "" };
-    let help = format!("q quit   p {}{next}", if is_paused { "resume" } else { "pause" });
+    let switch = if snapshot.servers.len() > 1 { "   s switch pool" } else { "" };
+    let help =
+        format!("q quit   p {}{switch}{next}", if is_paused(status) { "resume" } else { "pause" });
     frame.render_widget(Paragraph::new(help).reversed(), keys);
 }
 
@@ -178,7 +212,8 @@ fn draw_devices(frame: &mut Frame, miner: &Miner, area: Rect) {
             _ => Color::Yellow,
         };
         let reading = |value: Option<f64>| value.map_or("-".into(), |value| format!("{value:.0}"));
-        let (counts, sensors) = (device.counts, device.sensors);
+        let counts = device.counts;
+        let sensors = device.sensors;
         let rest = [
             units::rate(device.rate, miner.snapshot.unit),
             counts.accepted.to_string(),
@@ -222,7 +257,8 @@ fn draw_servers(frame: &mut Frame, miner: &Miner, area: Rect) {
             units::difficulty(server.difficulty),
             server.counts.accepted
         );
-        let detail = server.reason.as_deref().map_or(usual, text::plain);
+        let detail =
+            server.reason.as_deref().or(server.fault.as_deref()).map_or(usual, text::plain);
         Row::new([
             Cell::from(server.state.name()).fg(colour),
             server.server.clone().into(),

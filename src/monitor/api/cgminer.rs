@@ -4,12 +4,12 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use tokio::io::AsyncWriteExt;
 
-use super::{Stream, read_more};
+use super::stream::{Stream, read_more};
 use crate::engine::{Counts, DeviceSnapshot, DeviceState, ServerSnapshot, ServerState};
 use crate::monitor::overview::{Miner, Status};
 use crate::monitor::{Overview, text};
 
-const MOST_JOINED: usize = 8;
+const MAX_JOINED: usize = 8;
 const WRITING_COMMANDS: [&str; 12] = [
     "quit",
     "restart",
@@ -55,7 +55,7 @@ fn answer(request: &str, status: &Status) -> String {
         Err(_) => return Reply::error(23, "Invalid JSON").to_json().to_string(),
     };
     let replies =
-        commands.split('+').take(MOST_JOINED).map(|command| (command, reply(command, status)));
+        commands.split('+').take(MAX_JOINED).map(|command| (command, reply(command, status)));
     match (is_json, commands.contains('+')) {
         (true, false) => reply(&commands, status).to_json().to_string(),
         (false, false) => reply(&commands, status).to_text(),
@@ -73,7 +73,8 @@ fn answer(request: &str, status: &Status) -> String {
 
 fn reply(command: &str, status: &Status) -> Reply {
     let Some(miner) = status.miners.first() else { return Reply::error(10, "No GPUs") };
-    let (devices, servers) = (&miner.snapshot.devices, &miner.snapshot.servers);
+    let devices = &miner.snapshot.devices;
+    let servers = &miner.snapshot.servers;
     let (code, message, name, records) = match command {
         "version" => (
             22,
@@ -113,7 +114,8 @@ fn per_minute(amount: f64, miner: &Miner) -> f64 {
 }
 
 fn summary(miner: &Miner) -> Value {
-    let (all, counts) = (&miner.snapshot, miner.snapshot.counts);
+    let all = &miner.snapshot;
+    let counts = miner.snapshot.counts;
     let total = |count: fn(&ServerSnapshot) -> u64| all.servers.iter().map(count).sum::<u64>();
     let mut record = json!({
         "Elapsed": all.seconds as u64, "MHS av": all.average_rate / 1e6, "MHS 5s": all.rate / 1e6,
@@ -133,12 +135,14 @@ fn summary(miner: &Miner) -> Value {
 }
 
 fn dev(nth: usize, device: &DeviceSnapshot, miner: &Miner) -> Value {
-    let (counts, sensors, seconds) = (device.counts, device.sensors, miner.snapshot.seconds);
+    let counts = device.counts;
+    let sensors = device.sensors;
+    let seconds = miner.snapshot.seconds;
     let (enabled, state) = match device.state {
         DeviceState::Starting => ("Y", "Initialising"),
         DeviceState::Ready => ("Y", "Alive"),
         DeviceState::Paused | DeviceState::Hot => ("N", "Alive"),
-        DeviceState::Hung => ("Y", "Sick"),
+        DeviceState::Degraded | DeviceState::Hung => ("Y", "Sick"),
         DeviceState::Failed => ("Y", "Dead"),
     };
     json!({
@@ -154,7 +158,8 @@ fn dev(nth: usize, device: &DeviceSnapshot, miner: &Miner) -> Value {
 }
 
 fn pool(nth: usize, server: &ServerSnapshot) -> Value {
-    let (counts, is_stratum) = (server.counts, server.server.starts_with("stratum"));
+    let counts = server.counts;
+    let is_stratum = server.server.starts_with("stratum");
     let host = super::claymore::address_of(server).rsplit_once(':').map_or("", |(host, _)| host);
     let mut record = json!({
         "POOL": nth, "URL": server.server, "Status": if server.state == ServerState::Down { "Dead" } else { "Alive" },

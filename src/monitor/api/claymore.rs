@@ -7,17 +7,17 @@ use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
-use super::{EXCHANGE_TIME, Stream, read_more};
+use super::stream::{EXCHANGE_TIME, Stream, read_more};
 use crate::engine::{DeviceSnapshot, ServerSnapshot, ServerState};
 use crate::monitor::Overview;
 use crate::monitor::overview::{Miner, Status};
 
 /// Monitors keep their connection between polls.
-const LONGEST_IDLE: Duration = Duration::from_secs(120);
+const MAX_IDLE_TIME: Duration = Duration::from_secs(120);
 
 pub(super) async fn converse(mut stream: impl Stream, overview: &Overview) -> Result<()> {
     let mut pending = Vec::new();
-    while timeout(LONGEST_IDLE, read_more(&mut stream, &mut pending)).await?? {
+    while timeout(MAX_IDLE_TIME, read_more(&mut stream, &mut pending)).await?? {
         timeout(EXCHANGE_TIME, answer_all(&mut stream, &mut pending, overview)).await??;
     }
     Ok(())
@@ -31,7 +31,8 @@ async fn answer_all(
 ) -> Result<()> {
     loop {
         let mut requests = serde_json::Deserializer::from_slice(pending).into_iter::<Value>();
-        let (next, length) = (requests.next(), requests.byte_offset());
+        let next = requests.next();
+        let length = requests.byte_offset();
         let (reply, length) = match next {
             None => {
                 pending.clear();
@@ -65,7 +66,8 @@ pub fn address_of(server: &ServerSnapshot) -> &str {
 }
 
 fn statistics(status: &Status, first: &Miner) -> Vec<String> {
-    let (second, kilo) = (status.miners.get(1), |rate: f64| (rate / 1e3).round() as u64);
+    let second = status.miners.get(1);
+    let kilo = |rate: f64| (rate / 1e3).round() as u64;
     let totals = |miner: Option<&Miner>| {
         let all = miner
             .map(|miner| (kilo(miner.snapshot.rate), miner.snapshot.counts))

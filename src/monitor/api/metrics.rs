@@ -1,6 +1,10 @@
 //! The status as Prometheus reads it. No label holds text that a server chose.
 
-use crate::engine::{Counts, DeviceSnapshot, DeviceState, ServerSnapshot, ServerState, Snapshot};
+use std::collections::BTreeMap;
+
+use crate::engine::{
+    Counts, DeviceSnapshot, DeviceState, Figure, ServerSnapshot, ServerState, Snapshot,
+};
 use crate::monitor::overview::Status;
 
 type Labels = Vec<(&'static str, String)>;
@@ -35,6 +39,16 @@ impl Page {
             things.iter().filter_map(|(labels, thing)| Some((labels.clone(), value(thing)?))),
         );
     }
+
+    /// A family for each name that any of `things` has a figure of.
+    fn figures<T>(&mut self, things: &[(Labels, &T)], figures_of: impl Fn(&T) -> &[Figure]) {
+        let all = things.iter().flat_map(|(_, thing)| figures_of(thing));
+        for (name, help) in BTreeMap::from_iter(all.map(|figure| (figure.name, figure.help))) {
+            self.each(things, name, help, |thing| {
+                Some(figures_of(thing).iter().find(|figure| figure.name == name)?.value)
+            });
+        }
+    }
 }
 
 fn with(labels: &Labels, name: &'static str, text: &str) -> Labels {
@@ -58,10 +72,17 @@ pub fn render(status: &Status) -> String {
         "The time since the process began.",
         [(Labels::new(), status.seconds)],
     );
+    page.family(
+        "faults",
+        "The faults that /healthz lists. 0 is healthy.",
+        [(Labels::new(), status.faults.len() as f64)],
+    );
 
-    let (mut miners, mut devices, mut servers) = (Vec::new(), Vec::new(), Vec::new());
+    let mut miners = Vec::new();
+    let mut devices = Vec::new();
+    let mut servers = Vec::new();
     for miner in &status.miners {
-        let labels = vec![("miner", miner.name.clone()), ("algo", miner.algo.into())];
+        let labels = vec![("miner", miner.name.clone()), ("algo", miner.algo.clone())];
         devices.extend(
             miner
                 .snapshot
@@ -89,6 +110,7 @@ fn add_miners(page: &mut Page, miners: &[(Labels, &Snapshot)]) {
         miner.credited_rate
     });
     page.each(miners, "blocks_total", "Accepted blocks.", |miner| Some(miner.blocks as f64));
+    page.figures(miners, |miner| &miner.figures);
 }
 
 fn add_devices(page: &mut Page, devices: &[(Labels, &DeviceSnapshot)]) {
@@ -128,18 +150,15 @@ fn add_devices(page: &mut Page, devices: &[(Labels, &DeviceSnapshot)]) {
     each("temperature_celsius", "The GPU's temperature.", &|device| device.sensors.temperature);
     each("power_watts", "The GPU's power.", &|device| device.sensors.power);
     each("fan_ratio", "The fan's speed, from 0 to 1.", &|device| Some(device.sensors.fan? / 100.0));
-    for (name, help) in [
-        ("plots", "The finished plots on a disk."),
-        ("plot_bytes", "What could be read of them in the latest round."),
-        ("scan_seconds", "How long the latest scan took."),
-    ] {
-        each(name, help, &|device| device.facts.get(name).copied());
-    }
+    page.figures(devices, |device| &device.figures);
 }
 
 fn add_servers(page: &mut Page, servers: &[(Labels, &ServerSnapshot)]) {
     page.each(servers, "server_active", "1 while it gives work.", |server| {
         Some(f64::from(server.state == ServerState::Active))
+    });
+    page.each(servers, "server_fault", "1 while it accepts none of our work.", |server| {
+        Some(f64::from(server.fault.is_some()))
     });
     page.each(servers, "server_difficulty", "That of its latest job.", |server| {
         Some(server.difficulty)

@@ -1,10 +1,12 @@
-//! The listeners. They only read, and each bounds its connections, their size and their time.
+//! The listeners. Each bounds its connections, their size and their time.
 
 mod cgminer;
 mod claymore;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
+mod commands;
 mod metrics;
+mod stream;
+#[cfg(any(test, fuzzing))]
+pub mod tests;
 mod web;
 
 use std::net::SocketAddr;
@@ -12,26 +14,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
+pub use self::commands::Control;
+use self::stream::{EXCHANGE_TIME, Stream};
 use super::Overview;
 use crate::engine::Reporter;
 use crate::net::Secret;
 
-const MOST_CONNECTIONS: usize = 64;
-const LARGEST_REQUEST: usize = 16 << 10;
-/// For a whole request and its answer.
-const EXCHANGE_TIME: Duration = Duration::from_secs(5);
-
-trait Stream: AsyncRead + AsyncWrite + Unpin {}
-
-impl<S: AsyncRead + AsyncWrite + Unpin> Stream for S {}
+const MAX_CONNECTIONS: usize = 64;
 
 #[derive(Clone)]
 pub enum Api {
-    Web { token: Option<Secret> },
+    /// With `control`, it takes commands.
+    Web {
+        token: Option<Secret>,
+        control: Option<Control>,
+    },
     Cgminer,
     Claymore,
 }
@@ -56,14 +56,14 @@ impl Api {
         let listener = std::net::TcpListener::bind(address)
             .with_context(|| format!("the {name} could not listen on {address}"))?;
         listener.set_nonblocking(true)?;
-        let (address, scheme) =
-            (listener.local_addr()?, if matches!(self, Self::Web { .. }) { "http://" } else { "" });
+        let address = listener.local_addr()?;
+        let scheme = if matches!(self, Self::Web { .. }) { "http://" } else { "" };
         reporter.note(format!("the {name} is at {scheme}{address}"));
-        if !address.ip().is_loopback() && !matches!(self, Self::Web { token: Some(_) }) {
+        if !address.ip().is_loopback() && !matches!(self, Self::Web { token: Some(_), .. }) {
             reporter.warn(format!("anyone who can reach {address} can read the {name}"));
         }
-        let (runtime, overview) =
-            (tokio::runtime::Builder::new_current_thread().enable_all().build()?, overview.clone());
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let overview = overview.clone();
         std::thread::Builder::new()
             .name("api".into())
             .spawn(move || runtime.block_on(self.serve(listener, overview)))?;
@@ -75,8 +75,8 @@ impl Api {
         listener: std::net::TcpListener,
         overview: Overview,
     ) -> std::io::Result<()> {
-        let (is_local, room) =
-            (listener.local_addr()?.ip().is_loopback(), Arc::new(Semaphore::new(MOST_CONNECTIONS)));
+        let is_local = listener.local_addr()?.ip().is_loopback();
+        let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
         let listener = TcpListener::from_std(listener)?;
         loop {
             let Ok((stream, _)) = listener.accept().await else {
@@ -85,7 +85,8 @@ impl Api {
                 continue;
             };
             if let Ok(place) = room.clone().try_acquire_owned() {
-                let (api, overview) = (self.clone(), overview.clone());
+                let api = self.clone();
+                let overview = overview.clone();
                 tokio::spawn(
                     async move { (api.converse(stream, &overview, is_local).await, place) },
                 );
@@ -100,10 +101,10 @@ impl Api {
         is_local: bool,
     ) -> Result<()> {
         match self {
-            Self::Web { token } => {
+            Self::Web { token, control } => {
                 tokio::time::timeout(
                     EXCHANGE_TIME,
-                    web::converse(stream, overview, token, is_local),
+                    web::Site { overview, token, control, is_local }.converse(stream),
                 )
                 .await?
             }
@@ -113,11 +114,4 @@ impl Api {
             Self::Claymore => claymore::converse(stream, overview).await,
         }
     }
-}
-
-/// Adds to a request that has no terminator of its own. False if the client has finished.
-async fn read_more(stream: &mut impl Stream, request: &mut Vec<u8>) -> Result<bool> {
-    anyhow::ensure!(request.len() < LARGEST_REQUEST, "the request is too large");
-    request.reserve(1024);
-    Ok(tokio::io::AsyncReadExt::read_buf(stream, request).await? > 0)
 }

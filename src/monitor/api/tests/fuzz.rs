@@ -3,13 +3,15 @@
 use serde_json::Value;
 use tokio::io::AsyncReadExt;
 
-use super::Api;
 use crate::engine::{Event, Reporter};
-use crate::fuzz::{self, Target, texts};
+use crate::monitor::api::{Api, Control};
+use crate::monitor::control::Remote;
 use crate::monitor::{Overview, lines};
+use crate::tests::fuzz;
+use crate::tests::fuzz::{Target, texts};
 
 const TOKEN: &str = "sesame";
-const LARGEST_ANSWER: usize = 32 << 10;
+const MAX_ANSWER: usize = 32 << 10;
 
 pub const TARGETS: &[Target] = &[
     Target {
@@ -40,10 +42,12 @@ pub fn log_line(event: &Event) -> String {
 
 /// The request arrives in two pieces, parted at this place.
 fn ask(api: Api, request: &[u8], place: usize) -> String {
-    let (overview, reporter) = (Overview::new(), Reporter::new(drop));
-    reporter.add_server("stratum+tcp://pool.example:1".into());
-    overview.add("miner", "sha256d", &reporter);
-    let ((first, second), mut answer) = (request.split_at(place), Vec::new());
+    let overview = Overview::new();
+    let reporter = Reporter::new(drop);
+    reporter.set_servers([(1, "stratum+tcp://pool.example:1".into())]);
+    overview.add("miner", "sha256d".into(), &reporter);
+    let (first, second) = request.split_at(place);
+    let mut answer = Vec::new();
     let stream = tokio::io::join(first.chain(second), &mut answer);
     // An error only closes the connection.
     let _ = fuzz::block_on(api.converse(stream, &overview, true));
@@ -54,10 +58,13 @@ fn cgminer(input: &[u8]) -> bool {
     let is_json = input.starts_with(b"{");
     let answer = ask(Api::Cgminer, input, if is_json { input.len() / 2 } else { 0 });
     let Some(answer) = answer.strip_suffix('\0') else {
-        assert!(input.len() >= super::LARGEST_REQUEST, "there is no answer");
+        assert!(
+            input.len() >= crate::monitor::api::stream::MAX_REQUEST_BYTES,
+            "there is no answer"
+        );
         return false;
     };
-    assert!(answer.len() <= LARGEST_ANSWER + 6 * input.len());
+    assert!(answer.len() <= MAX_ANSWER + 6 * input.len());
     // Clients read up to the first NUL, and people read it in a terminal.
     assert!(!answer.contains(|character| character < ' '), "{answer:?}");
     assert!(!is_json || serde_json::from_str::<Value>(answer).unwrap().is_object());
@@ -80,16 +87,28 @@ fn web_requests() -> Vec<Vec<u8>> {
         ("GET /metrics?a=b", "[::1]:4067", format!("Basic {basic}")),
         ("HEAD /page.js", "127.0.0.1", format!("bearer {TOKEN}")),
     ];
-    texts(requests.map(|(request, host, login)| {
+    let reads = requests.map(|(request, host, login)| {
         format!("{request} HTTP/1.1\r\nHost: {host}\r\nAuthorization: {login}\r\n\r\n")
-    }))
+    });
+    let body = r#"{"profile":"a","server":1}"#;
+    let command = format!(
+        "POST /api/v1/server HTTP/1.1\r\nAuthorization: Bearer {TOKEN}\r\nContent-Length: {}\r\n\r\n{body}",
+        body.len()
+    );
+    texts(reads.into_iter().chain([command]))
 }
 
 fn web(input: &[u8]) -> bool {
+    // Nobody takes its commands, so each ends at once.
+    let control = Control { remote: Remote::new().0, can_reload: true };
     let is_served = |token: &str| {
-        let answer = ask(Api::Web { token: Some(token.to_owned().into()) }, input, input.len() / 2);
-        assert!(answer.len() <= LARGEST_ANSWER);
-        answer.get(8..12) == Some(" 200")
+        let answer = ask(
+            Api::Web { token: Some(token.to_owned().into()), control: Some(control.clone()) },
+            input,
+            input.len() / 2,
+        );
+        assert!(answer.len() <= MAX_ANSWER);
+        answer.get(8..12) == Some(" 200") || answer.contains("the run is ending")
     };
     // This miner has no work, so not even the health check says yes.
     assert!(!is_served("a token that no request has"));
