@@ -7,8 +7,11 @@ use std::time::Duration;
 
 use nvml_wrapper::Nvml;
 use nvml_wrapper::enum_wrappers::device::TemperatureSensor;
+use parking_lot::Mutex;
 
-use crate::engine::{Reporter, Sensors};
+use crate::engine::{DeviceHandle, Sensors};
+use crate::opencl::PciAddress;
+use crate::os::gpu_temperature;
 
 const PERIOD: Duration = Duration::from_secs(1);
 const PCI_DEVICES: &str = "/sys/bus/pci/devices";
@@ -17,7 +20,7 @@ const PCI_DEVICES: &str = "/sys/bus/pci/devices";
 static NVML: LazyLock<Option<Nvml>> = LazyLock::new(|| Nvml::init().ok());
 
 /// In degrees Celsius.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Thermostat {
     pub limit: f64,
     pub resume: f64,
@@ -40,6 +43,11 @@ fn from_nvml(pci: &str) -> Option<Sensors> {
     })
 }
 
+fn from_system(pci: &str) -> Option<Sensors> {
+    let temperature = gpu_temperature::read(PciAddress::parse(pci)?.place());
+    Some(Sensors { temperature, ..Sensors::default() })
+}
+
 /// `device` is its folder in Linux's sysfs.
 fn from_hwmon(device: &Path) -> Option<Sensors> {
     let folder: PathBuf = fs::read_dir(device.join("hwmon")).ok()?.flatten().next()?.path();
@@ -52,7 +60,10 @@ fn from_hwmon(device: &Path) -> Option<Sensors> {
             .filter(|n| n.is_finite())
     };
     Some(Sensors {
-        temperature: read("temp1_input").map(|millidegrees| millidegrees / 1e3),
+        // Intel's xe driver has no first one.
+        temperature: read("temp1_input")
+            .or_else(|| read("temp2_input"))
+            .map(|millidegrees| millidegrees / 1e3),
         power: read("power1_average")
             .or_else(|| read("power1_input"))
             .map(|microwatts| microwatts / 1e6),
@@ -62,31 +73,43 @@ fn from_hwmon(device: &Path) -> Option<Sensors> {
     })
 }
 
-/// Watches the reporter's GPUs until it is dropped. Each has a thread, since a lost one can hang a read.
+/// Watches one device until it is dropped. Each GPU has a thread, since a lost one can hang a read.
 pub struct Watch {
-    _alive: Arc<()>,
+    /// The thread ends when this is gone.
+    thermostat: Arc<Mutex<Option<Thermostat>>>,
+    device: DeviceHandle,
+    has_thread: bool,
 }
 
 impl Watch {
-    pub fn start(reporter: &Reporter, thermostat: Option<Thermostat>) -> std::io::Result<Self> {
-        let alive = Arc::new(());
-        for (id, device) in reporter.snapshot().devices.into_iter().enumerate() {
-            let (reporter, alive) = (reporter.clone(), Arc::downgrade(&alive));
-            let Some(pci) = device.pci else {
-                thermostat.inspect(|_| reporter.warn(no_sensor(&device.device)));
-                continue;
-            };
+    pub fn start(
+        device: DeviceHandle,
+        pci: Option<String>,
+        thermostat: Option<Thermostat>,
+    ) -> std::io::Result<Self> {
+        let watch =
+            Self { thermostat: Arc::default(), device: device.clone(), has_thread: pci.is_some() };
+        watch.set_thermostat(thermostat);
+        if let Some(pci) = pci {
             let read = move || {
                 from_hwmon(&Path::new(PCI_DEVICES).join(&pci))
                     .or_else(|| from_nvml(&pci))
+                    .or_else(|| from_system(&pci))
                     .unwrap_or_default()
             };
-            let gauge = Gauge { id, label: device.device, reporter, thermostat };
+            let thermostat = Arc::downgrade(&watch.thermostat);
             std::thread::Builder::new()
                 .name("sensors".into())
-                .spawn(move || gauge.run(read, &alive))?;
+                .spawn(move || follow(&device, read, &thermostat))?;
         }
-        Ok(Self { _alive: alive })
+        Ok(watch)
+    }
+
+    pub fn set_thermostat(&self, thermostat: Option<Thermostat>) {
+        let before = std::mem::replace(&mut *self.thermostat.lock(), thermostat);
+        if before.is_none() && thermostat.is_some() && !self.has_thread {
+            self.device.reporter.warn(no_sensor(&self.device.label));
+        }
     }
 }
 
@@ -94,39 +117,35 @@ fn no_sensor(label: &str) -> String {
     format!("{label} has no temperature that orecart can read, so --temp-limit does not guard it")
 }
 
-struct Gauge {
-    id: usize,
-    label: String,
-    reporter: Reporter,
-    thermostat: Option<Thermostat>,
-}
-
-impl Gauge {
-    fn run(&self, read: impl Fn() -> Sensors, alive: &Weak<()>) {
-        if self.thermostat.is_some() && read().temperature.is_none() {
-            self.reporter.warn(no_sensor(&self.label));
+fn follow(
+    device: &DeviceHandle,
+    read: impl Fn() -> Sensors,
+    thermostat: &Weak<Mutex<Option<Thermostat>>>,
+) {
+    let DeviceHandle { label, reporter, .. } = device;
+    let mut was_hot = false;
+    let mut has_warned = false;
+    loop {
+        let sensors = read();
+        let Some(thermostat) = thermostat.upgrade().map(|shared| *shared.lock()) else { return };
+        reporter.set_sensors(sensors);
+        if thermostat.is_some()
+            && sensors.temperature.is_none()
+            && !std::mem::replace(&mut has_warned, true)
+        {
+            reporter.warn(no_sensor(label));
         }
-        let mut was_hot = false;
-        while alive.strong_count() > 0 {
-            let sensors = read();
-            self.reporter.set_sensors(self.id, sensors);
-            let is_hot = self
-                .thermostat
-                .is_some_and(|thermostat| thermostat.is_hot(was_hot, sensors.temperature));
-            if is_hot != std::mem::replace(&mut was_hot, is_hot) {
-                let (label, now) = (&self.label, sensors.temperature.unwrap_or_default());
-                self.reporter.set_hot(self.id, is_hot);
-                match is_hot {
-                    true => self
-                        .reporter
-                        .warn(format!("{label} is at {now:.0} C, and rests until it has cooled")),
-                    false => {
-                        self.reporter.note(format!("{label} is at {now:.0} C, and mines again"))
-                    }
-                }
+        let is_hot = thermostat.is_some_and(|limits| limits.is_hot(was_hot, sensors.temperature));
+        if is_hot != std::mem::replace(&mut was_hot, is_hot) {
+            device.set_hot(is_hot);
+            let now = sensors.temperature.unwrap_or_default();
+            match is_hot {
+                true => reporter
+                    .warn(format!("{label} is at {now:.0} C, and rests until it has cooled")),
+                false => reporter.note(format!("{label} is at {now:.0} C, and mines again")),
             }
-            std::thread::sleep(PERIOD);
         }
+        std::thread::sleep(PERIOD);
     }
 }
 
@@ -136,7 +155,8 @@ mod tests {
 
     #[test]
     fn a_device_rests_from_the_limit_down_to_the_resume_point() {
-        let (thermostat, mut is_hot) = (Thermostat { limit: 80.0, resume: 70.0 }, false);
+        let thermostat = Thermostat { limit: 80.0, resume: 70.0 };
+        let mut is_hot = false;
         let states = [Some(79.0), Some(80.0), Some(71.0), None, Some(70.0), Some(79.0), None].map(
             |temperature| {
                 is_hot = thermostat.is_hot(is_hot, temperature);
@@ -161,5 +181,7 @@ mod tests {
             from_hwmon(device.path()),
             Some(Sensors { temperature: Some(61.5), power: Some(142.0), fan: Some(40.0) })
         );
+        fs::rename(folder.join("temp1_input"), folder.join("temp2_input")).unwrap();
+        assert_eq!(from_hwmon(device.path()).unwrap().temperature, Some(61.5));
     }
 }
