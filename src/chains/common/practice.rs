@@ -7,40 +7,43 @@ use std::time::{Duration, Instant};
 use tokio::time::timeout;
 
 use super::{Algorithm, endless_job};
-use crate::engine::{Feed, Finding, Goal, Verdict, Verified};
+use crate::engine::{Finding, Goal, SourceHandle, Verdict, Verified};
 
 const BLOCK_TIME: Duration = Duration::from_secs(2);
 const FIRST_MEASUREMENT: Duration = Duration::from_millis(200);
 
 pub async fn run<A: Algorithm>(
     algorithm: &A,
-    mut feed: Feed<A::Job>,
+    mut handle: SourceHandle<A::Job>,
     block_interval: Duration,
 ) -> Infallible {
-    feed.reporter().note("mining a practice chain; its blocks are worth nothing");
-    let (mut parent, mut rate, mut work) = ([0; 32], 0.0, 1.0);
+    handle.reporter().note("mining a practice chain; its blocks are worth nothing");
+    let mut parent = [0; 32];
+    let mut rate = 0.0;
+    let mut work = 1.0;
     if A::HAS_STEADY_RATE {
-        feed.post(Arc::new(endless_job(algorithm)), Goal::Lowest);
+        handle.post(Arc::new(endless_job(algorithm)), Goal::Lowest);
     }
     loop {
         if A::HAS_STEADY_RATE {
-            // The best yet, since rests between blocks would make the rig look slow.
-            rate = feed.reporter().snapshot().rate.max(rate);
+            // Use the peak rate, since rests between blocks would make the rig look slow.
+            rate = handle.reporter().snapshot().rate.max(rate);
             if rate == 0.0 {
                 tokio::time::sleep(FIRST_MEASUREMENT).await;
                 continue;
             }
             work = rate * BLOCK_TIME.as_secs_f64();
         }
-        let (job, began) = (Arc::new(algorithm.practice_job(parent, work)), Instant::now());
-        feed.post(job.clone(), Goal::Lowest);
+        let job = Arc::new(algorithm.practice_job(parent, work));
+        let began = Instant::now();
+        handle.post(job.clone(), Goal::Lowest);
         // Retarget now and then, in case a device has dropped out.
-        let solved = timeout(3 * BLOCK_TIME, solve(&mut feed, &job)).await;
-        // Damped, since one block's time is mostly luck.
+        let solved = timeout(3 * BLOCK_TIME, solve(&mut handle, &job)).await;
+        // Damp the retarget, since one block's time is mostly luck.
         work = (work * BLOCK_TIME.div_duration_f64(began.elapsed()).min(100.0).powf(0.7)).max(1.0);
         if let Ok(Some(winner)) = solved {
             parent = winner.score().hash;
-            feed.settle(&winner, Verdict::Accepted);
+            handle.settle(&winner, Verdict::Accepted);
             tokio::time::sleep(block_interval).await;
         } else {
             rate = 0.0;
@@ -49,11 +52,14 @@ pub async fn run<A: Algorithm>(
 }
 
 /// The first winner of `job`, or none if its space is spent.
-pub async fn solve<J: crate::engine::Job>(feed: &mut Feed<J>, job: &Arc<J>) -> Option<Verified<J>> {
+async fn solve<J: crate::engine::Job>(
+    handle: &mut SourceHandle<J>,
+    job: &Arc<J>,
+) -> Option<Verified<J>> {
     loop {
-        match feed.next().await {
+        match handle.next().await {
             Finding::Winner(winner) if Arc::ptr_eq(winner.job(), job) => return Some(winner),
-            Finding::Winner(late) => feed.discard(&late),
+            Finding::Winner(late) => handle.discard(&late),
             Finding::Spent(spent) if Arc::ptr_eq(&spent, job) => return None,
             Finding::Spent(_) => {}
         }

@@ -10,7 +10,7 @@ use crate::engine::Score;
 /// Named results, printed as text or as a JSON object.
 pub type Report = Vec<(&'static str, Value)>;
 
-/// Whether a header with this proof-of-work hash is valid, and its particulars.
+/// Whether a header with this proof-of-work hash is valid, and the details to print.
 pub fn of_header(
     hash: U256,
     block_name: String,

@@ -2,12 +2,13 @@
 
 use std::fmt;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use ruint::aliases::U256;
 
-use crate::engine::{Bar, Credit, Score};
+use crate::engine::{Credit, ReportThreshold, Score};
+use crate::reference;
 
-/// Never zero.
+/// The greatest hash that wins. Never zero.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub struct Target(U256);
 
@@ -19,21 +20,8 @@ impl Target {
         Ok(Self(number))
     }
 
-    /// Decodes a header's `bits`: a length in bytes, a sign, and 23 bits of leading digits.
     pub fn from_compact(bits: u32) -> Result<Self> {
-        let (length, digits) = ((bits >> 24) as usize, U256::from(bits & 0x007f_ffff));
-        let number = match length.checked_sub(3) {
-            Some(zeros) => digits.checked_shl(8 * zeros),
-            None => Some(digits >> (8 * (3 - length))),
-        };
-        match number {
-            _ if digits.is_zero() || number == Some(U256::ZERO) => {
-                bail!("bits {bits:08x} give a target of zero")
-            }
-            _ if bits & 0x0080_0000 != 0 => bail!("bits {bits:08x} give a negative target"),
-            None => bail!("bits {bits:08x} give a target of over 256 bits"),
-            Some(number) => Ok(Self(number)),
-        }
+        Ok(Self(reference::bitcoin::target_of_bits(bits)?))
     }
 
     /// The `bits` of this target, rounded down.
@@ -48,10 +36,6 @@ impl Target {
         Self::from_f64(2_f64.powi(256) / hashes)
     }
 
-    pub fn to_bytes(self) -> [u8; 32] {
-        self.0.to_be_bytes()
-    }
-
     pub fn hashes(self) -> f64 {
         2_f64.powi(256) / (f64::from(self.0) + 1.0)
     }
@@ -64,16 +48,17 @@ impl Target {
         hash <= self.0
     }
 
-    /// The plain check's opinion of a hash that a device reported for a job with this target.
+    /// Scores the recomputed hash of a device's result. Fails if the hash misses `threshold`.
     pub fn score(
         self,
         hash: U256,
-        bar: Bar,
+        threshold: ReportThreshold,
         scale: Scale,
         block_target: Result<Self>,
         block_name: impl FnOnce() -> String,
     ) -> Result<Score, String> {
-        let (word, threshold) = (top_word(hash), bar.threshold);
+        let word = top_word(hash);
+        let threshold = threshold.value;
         if word > threshold {
             return Err(format!(
                 "a reported hash starts {word:08x}, which is above {threshold:08x}"
@@ -89,12 +74,12 @@ impl Target {
         })
     }
 
-    /// Devices compare only a hash's top word. This is the bar for that word, with about these
+    /// Devices compare only a hash's top word. This is the threshold for that word, with about these
     /// odds, that every winner clears.
-    pub fn bar(self, odds: f64) -> Bar {
+    pub fn threshold(self, odds: f64) -> ReportThreshold {
         let words = 2_f64.powi(32);
         let threshold = top_word(self.0).max((odds * words - 1.0) as u32);
-        Bar { threshold, odds: (f64::from(threshold) + 1.0) / words }
+        ReportThreshold { value: threshold, odds: (f64::from(threshold) + 1.0) / words }
     }
 }
 
@@ -114,7 +99,7 @@ impl Scale {
         Self(f64::from(digits) * 2_f64.powi(shift))
     }
 
-    /// Pools work in doubles too. A tiny difficulty saturates at the easiest target.
+    /// The target for a difficulty, computed in doubles as pools do. It saturates at the easiest one.
     pub fn target(self, difficulty: f64) -> Target {
         Target::from_f64(self.0 / difficulty)
     }
@@ -140,7 +125,7 @@ pub fn to_hex(number: U256) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vectors;
+    use crate::tests::vectors;
 
     #[test]
     fn a_hash_equal_to_the_target_wins_and_one_more_does_not() {
@@ -160,13 +145,13 @@ mod tests {
     }
 
     #[test]
-    fn compact_bits_round_down_by_little_and_every_winner_clears_the_bar() {
+    fn compact_bits_round_down_by_little_and_every_winner_clears_the_threshold() {
         let mut rng = fastrand::Rng::with_seed(2);
         for _ in 0..2000 {
             let number = U256::from_limbs([(); 4].map(|()| rng.u64(1..))) >> rng.usize(..190);
             let rounded = Target::from_compact(Target(number).to_compact()).unwrap().0;
             assert!(rounded <= number && number - rounded <= number >> 15);
-            assert!(top_word(number) <= Target(number).bar(rng.f64() / 1e6).threshold);
+            assert!(top_word(number) <= Target(number).threshold(rng.f64() / 1e6).value);
         }
     }
 

@@ -8,20 +8,23 @@ use super::target::Target;
 use crate::engine::Index;
 
 #[derive(Default)]
-pub struct Given {
+pub struct HeaderInput {
     pub header: Vec<u8>,
-    /// In place of the header's own.
+    /// A target that overrides the header's own.
     pub target: Option<Target>,
     pub network: Option<String>,
-    /// These two go with a header that is only a hash.
+    /// `height` and `nonce` are for Ethash, whose header input is only a hash.
     pub height: Option<u64>,
     pub nonce: Option<u64>,
 }
 
-impl Given {
+impl HeaderInput {
     pub fn expect_whole_header(&self) -> Result<()> {
         let has_extras = self.height.is_some() || self.nonce.is_some();
-        anyhow::ensure!(!has_extras, "--height and --nonce are for -a ethash and -a etchash");
+        anyhow::ensure!(
+            !has_extras,
+            "this algorithm takes a whole header; leave out --height and --nonce, or check -a"
+        );
         Ok(())
     }
 }
