@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use ruint::aliases::U256;
 
 use super::merkle::{Digest, sha256d};
-use crate::chains::target::{Target, to_hex};
+use crate::chains::common::target::{Target, to_hex};
 
 const VERSION: usize = 0;
 const PARENT: usize = 4;

@@ -1,12 +1,34 @@
-//! Headers, and the target that one of their hashes must meet.
+//! Headers, the hash that they are mined with, and the target that it must meet.
 
 use ruint::aliases::U256;
 
 use super::header::Header;
-use super::headers::Headers;
-use super::{ProofOfWork, difficulty_one};
-use crate::chains::target::{Scale, Target};
-use crate::engine::{self, Bar, Index, Score, Space};
+use super::network::Coin;
+use super::rolling::Headers;
+use crate::chains::common::target::{Scale, Target};
+use crate::engine::{self, Index, ReportThreshold, Score, Searcher, Space};
+use crate::opencl;
+use crate::simd::Simd;
+
+/// What differs between Bitcoin-like algorithms: the hash, the coin and the searchers.
+pub trait ProofOfWork: opencl::KernelSpec<Job = Job> + Copy + Send + Sync + 'static {
+    const NAME: &str;
+    const COIN: Coin;
+    /// A real block, for the self-test.
+    const GENESIS: &str;
+    /// How much easier a pool's difficulty 1 is than the chain's, as a power of two.
+    const POOL_DISCOUNT: i32;
+
+    /// The proof-of-work hash, computed by the reference code.
+    fn hash(header: &Header) -> U256;
+
+    fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd);
+}
+
+/// The target of bits `1d00ffff`, made easier by a power of two.
+pub fn difficulty_one(discount: i32) -> Scale {
+    Scale::new(0xffff, 208 + discount)
+}
 
 pub struct Job {
     hash: fn(&Header) -> U256,
@@ -37,13 +59,14 @@ impl engine::Job for Job {
         *proof
     }
 
-    fn bar(&self, odds: f64) -> Bar {
-        self.target.bar(odds)
+    fn threshold(&self, odds: f64) -> ReportThreshold {
+        self.target.threshold(odds)
     }
 
-    fn check(&self, index: &Index, bar: Bar) -> Result<Score, String> {
+    fn check(&self, index: &Index, threshold: ReportThreshold) -> Result<Score, String> {
         let header = self.header_at(*index);
-        self.target
-            .score((self.hash)(&header), bar, self.scale, header.target(), || header.block_name())
+        self.target.score((self.hash)(&header), threshold, self.scale, header.target(), || {
+            header.block_name()
+        })
     }
 }

@@ -1,66 +1,45 @@
 //! Bitcoin and the chains that share its 80-byte header. They differ only in a [`ProofOfWork`].
 
 mod address;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod header;
-mod headers;
 mod job;
 pub mod merkle;
 pub mod network;
 pub mod node;
+mod rolling;
+mod script;
 mod scrypt;
 pub mod sha256;
 mod sha256d;
 mod stratum;
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, fuzzing))]
+pub mod tests;
 
 use anyhow::Result;
-use ruint::aliases::U256;
 
 pub use self::header::Header;
-pub use self::headers::{Coinbase, Headers, Rolling};
-use self::job::Job;
+pub use self::job::ProofOfWork;
+use self::job::{Job, difficulty_one};
+pub use self::rolling::{Coinbase, Headers, Rolling};
 pub use self::scrypt::Scrypt;
 pub use self::sha256d::Sha256d;
-use super::scan::NONCES;
-use super::target::{Scale, Target};
-use super::{Algorithm, Given, Nonces, Report, SourceOptions, Sources, report};
+use super::common::scan::NONCES;
+use super::common::target::Target;
+use super::common::{Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, report};
 use crate::engine::{Index, KnownAnswer, Searcher, Verified};
 use crate::net::{self, Protocol, Server};
 use crate::opencl;
 use crate::simd::Simd;
 
-/// What a member of the family brings of its own.
-pub trait ProofOfWork: opencl::Design<Job = Job> + Copy + Send + Sync + 'static {
-    const NAME: &str;
-    const COIN: network::Coin;
-    /// A real block, for the self-test.
-    const GENESIS: &str;
-    /// How much easier a pool's difficulty 1 is than the chain's, as a power of two.
-    const POOL_DISCOUNT: i32;
-
-    /// The plain check.
-    fn hash(header: &Header) -> U256;
-
-    fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd);
-}
-
 #[derive(Clone, Copy)]
 pub struct Bitcoin<P>(pub P);
 
-/// The target of bits `1d00ffff`, made easier by a power of two.
-fn difficulty_one(discount: i32) -> Scale {
-    Scale::new(0xffff, 208 + discount)
-}
-
 /// The header that the user gave, and its target or why it has none.
-fn read<P: ProofOfWork>(given: &Given) -> Result<(Header, Result<Target>)> {
-    given.expect_whole_header()?;
-    given.network.as_deref().map(|name| P::COIN.network(name)).transpose()?;
-    let header = Header::new(&given.header)?;
-    Ok((header, given.target.map_or_else(|| header.target(), Ok)))
+fn read<P: ProofOfWork>(input: &HeaderInput) -> Result<(Header, Result<Target>)> {
+    input.expect_whole_header()?;
+    input.network.as_deref().map(|name| P::COIN.network(name)).transpose()?;
+    let header = Header::new(&input.header)?;
+    Ok((header, input.target.map_or_else(|| header.target(), Ok)))
 }
 
 impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
@@ -83,7 +62,7 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         P::cpu(simd)
     }
 
-    fn opencl(&self) -> impl opencl::Design<Job = Job> {
+    fn opencl(&self) -> impl opencl::KernelSpec<Job = Job> {
         self.0
     }
 
@@ -97,13 +76,13 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         job
     }
 
-    fn verify(&self, given: &Given) -> Result<(bool, Report)> {
-        let (header, target) = read::<P>(given)?;
+    fn verify(&self, input: &HeaderInput) -> Result<(bool, Report)> {
+        let (header, target) = read::<P>(input)?;
         Ok(report::of_header(P::hash(&header), header.block_name(), difficulty_one(0), target))
     }
 
-    fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Job> {
-        let (header, target) = read::<P>(given)?;
+    fn solve_job(&self, input: &HeaderInput, nonces: Nonces) -> Result<Job> {
+        let (header, target) = read::<P>(input)?;
         let mut job = Job::new::<P>(header, target?);
         job.headers.nonces = nonces.within(NONCES)?;
         Ok(job)
@@ -114,12 +93,13 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         report::of_solution(header.nonce(), winner.score(), header.bytes())
     }
 
-    fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
-        let nodes = node::Setup::<Self>::new(options)?;
-        let source = |server: Server| match server.protocol {
-            Protocol::Stratum => net::stratum::source(stratum::Jobs(self.0), server, &options.net),
-            Protocol::Http => Ok(nodes.source(server, options)),
+    fn sources(&self, settings: &SoloSettings) -> Result<SourceFactory<Job>> {
+        let nodes = node::Setup::<P>::new(settings)?;
+        let proof_of_work = self.0;
+        let source = move |server: Server| match server.url.protocol {
+            Protocol::Stratum => net::pool::source(stratum::Jobs(proof_of_work), server),
+            Protocol::Http => Ok(nodes.source(server)),
         };
-        servers.into_iter().map(source).collect()
+        Ok(Box::new(source))
     }
 }

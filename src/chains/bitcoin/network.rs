@@ -4,20 +4,22 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+use crate::os::folders::{self, AppData};
+
 /// A coin's node software and its networks, mainnet first.
 pub struct Coin {
     pub name: &'static str,
-    /// What `getblocktemplate` must be told that we support. Nodes ignore those they do not need.
+    /// The `rules` to declare to `getblocktemplate`. Nodes ignore those they do not need.
     pub rules: &'static [&'static str],
     pub networks: &'static [Network],
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Network {
-    /// Ours first, then what `getblockchaininfo` calls it if that differs.
+    /// Our name for the network, then its aliases, such as the one that `getblockchaininfo` uses.
     pub names: &'static [&'static str],
     pub rpc_port: u16,
-    /// Under the node's data folder.
+    /// The network's subfolder of the node's data folder.
     pub folder: &'static str,
     pub key_hash_prefix: u8,
     pub script_hash_prefixes: &'static [u8],
@@ -42,7 +44,7 @@ pub const fn test_network(
 
 pub const BITCOIN: Coin = Coin {
     name: "Bitcoin",
-    rules: &["segwit", "signet"],
+    rules: &["segwit", "signet", "consensuscleanup"],
     networks: &[
         Network {
             names: &["mainnet", "main"],
@@ -61,7 +63,7 @@ pub const BITCOIN: Coin = Coin {
 
 pub const LITECOIN: Coin = Coin {
     name: "Litecoin",
-    rules: &["mweb", "segwit"],
+    rules: &["mweb", "segwit", "consensuscleanup"],
     networks: &[
         Network {
             names: &["mainnet", "main"],
@@ -95,11 +97,7 @@ impl Coin {
 
     /// Where a node with default settings writes its cookie.
     pub fn usual_cookie(&self, network: &Network) -> Option<PathBuf> {
-        let data = if cfg!(any(target_os = "macos", windows)) {
-            dirs::data_dir()?.join(self.name)
-        } else {
-            dirs::home_dir()?.join(format!(".{}", self.name.to_lowercase()))
-        };
+        let data = folders::of_node(self.name, AppData::Roaming)?;
         Some(data.join(network.folder).join(".cookie"))
     }
 }

@@ -15,7 +15,7 @@ __constant uint SHA256_K[64] = {
     0x748f82ee, 0x78a5636f, 0x84c87814, 0x8cc70208, 0x90befffa, 0xa4506ceb, 0xbef9a3f7, 0xc67178f2,
 };
 
-// The word that follows a message.
+// The first word of SHA-256's padding.
 #define SHA256_PAD 0x80000000u
 
 INLINE uint sigma0(uint x) { return xor3(rotate_right(x, 7), rotate_right(x, 18), x >> 3); }

@@ -22,7 +22,7 @@ pub const K: [u32; 64] = [
     0x748f82ee, 0x78a5636f, 0x84c87814, 0x8cc70208, 0x90befffa, 0xa4506ceb, 0xbef9a3f7, 0xc67178f2,
 ];
 
-/// The word that follows a message.
+/// The first word of SHA-256's padding.
 pub const PAD: u32 = 0x8000_0000;
 
 fn words<const N: usize>(bytes: &[u8]) -> [u32; N] {
@@ -49,8 +49,8 @@ pub fn compress<L: Lanes>(start: [L; 8], mut block: [L; 16]) -> [L; 8] {
     add(state, start)
 }
 
-/// The same, unrolled: the compiler then folds constant words, hoists what no nonce touches, and
-/// drops the rounds whose results go unused.
+/// Like [`compress`], but unrolled: the compiler then folds constant words, hoists what no nonce
+/// touches, and drops the rounds whose results go unused.
 #[inline(always)]
 pub fn compress_unrolled<L: Lanes>(start: [L; 8], mut block: [L; 16]) -> [L; 8] {
     let mut state = start;

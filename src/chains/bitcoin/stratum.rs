@@ -2,20 +2,20 @@
 
 use anyhow::{Result, ensure};
 
+use super::ProofOfWork;
 use super::header::Header;
-use super::headers::{Coinbase, Rolling};
-use super::job::Job;
-use super::{ProofOfWork, difficulty_one};
+use super::job::{Job, difficulty_one};
+use super::rolling::{Coinbase, Rolling};
 use crate::engine::Verified;
-use crate::net::stratum::{JobFormat, Manners, Params, Terms};
+use crate::net::pool::{JobFormat, Params, PoolQuirks, Terms};
 
-/// Pools allow about two hours. This is used only once the extranonce has run out.
-const MOST_SECONDS_AHEAD: u32 = 3600;
-/// BIP320's bits but the highest. Test chains signal with that one, and pools disagree on how to
-/// send a bit that the job has set.
+/// How far the time is rolled once the extranonce has run out. Pools allow about two hours.
+const MAX_SECONDS_AHEAD: u32 = 3600;
+/// The version bits to roll: BIP320's but the highest. Test chains signal with that one, and pools
+/// disagree on how to send a bit that the job has set.
 const VERSION_BITS: u32 = 0x0fff_e000;
 /// Enough for 2^32 transactions.
-const LONGEST_BRANCH: usize = 32;
+const MAX_BRANCH_LEVELS: usize = 32;
 
 #[derive(Clone)]
 pub struct Jobs<P>(pub P);
@@ -23,15 +23,19 @@ pub struct Jobs<P>(pub P);
 impl<P: ProofOfWork> JobFormat for Jobs<P> {
     type Job = Job;
 
-    fn manners(&self) -> Manners {
-        Manners { version_mask: VERSION_BITS, ..Manners::default() }
+    fn quirks(&self) -> PoolQuirks {
+        PoolQuirks {
+            work_per_difficulty: difficulty_one(P::POOL_DISCOUNT).target(1.0).hashes(),
+            version_mask: VERSION_BITS,
+            ..PoolQuirks::default()
+        }
     }
 
     fn job(&self, notify: Params, terms: &Terms) -> Result<Job> {
         let mut parent = notify.array(1, "previous hash")?;
         parent.chunks_exact_mut(4).for_each(<[u8]>::reverse);
         let branch = notify.list(4, "merkle branch")?;
-        ensure!(branch.len() <= LONGEST_BRANCH, "the merkle branch has {} levels", branch.len());
+        ensure!(branch.len() <= MAX_BRANCH_LEVELS, "the merkle branch has {} levels", branch.len());
         let coinbase = Coinbase {
             before: [notify.bytes(2, "first coinbase part")?, terms.extranonce.prefix.clone()]
                 .concat(),
@@ -57,14 +61,16 @@ impl<P: ProofOfWork> JobFormat for Jobs<P> {
         job.headers.rolling = Rolling {
             version_mask: terms.version_mask,
             coinbase: Some(coinbase),
-            seconds: MOST_SECONDS_AHEAD,
+            seconds: MAX_SECONDS_AHEAD,
         };
         Ok(job)
     }
 
     fn share(&self, winner: &Verified<Job>) -> Vec<String> {
-        let (job, index) = (winner.job(), *winner.proof());
-        let (header, mask) = (job.header_at(index), job.headers.rolling.version_mask);
+        let job = winner.job();
+        let index = *winner.proof();
+        let header = job.header_at(index);
+        let mask = job.headers.rolling.version_mask;
         let version_bits = (mask != 0).then(|| header.version() & mask);
         let numbers = [header.time(), header.nonce()].into_iter().chain(version_bits);
         let extranonce = hex::encode(job.headers.extranonce_at(index));
@@ -78,7 +84,7 @@ mod tests {
 
     use super::*;
     use crate::chains::bitcoin::Sha256d;
-    use crate::net::stratum::replay::Client;
+    use crate::net::pool::tests::replay::Client;
 
     #[test]
     fn the_bit_that_regtest_signals_with_is_not_sent_back() {

@@ -3,18 +3,18 @@
 use anyhow::{Result, ensure};
 
 use super::template::Template;
-use crate::chains::bitcoin::address::BEFORE_OP_1;
-use crate::chains::bitcoin::headers::Coinbase;
 use crate::chains::bitcoin::merkle;
+use crate::chains::bitcoin::rolling::Coinbase;
+use crate::chains::bitcoin::script::{BEFORE_OP_1, OP_0};
 
 const EXTRANONCE_SIZE: usize = 8;
-const LONGEST_SCRIPT: usize = 100;
-/// What the script has room for beside the height and the extranonce, in one short push.
-pub const LONGEST_TEXT: usize = 75;
-/// With the lock time set to the height before, as BIP54 will require.
+const MAX_SCRIPT: usize = 100;
+/// The longest coinbase text: one short push, which fits beside the height and the extranonce.
+pub const MAX_TEXT_BYTES: usize = 75;
+/// The coinbase's sequence. BIP54 will require a non-final one, and a lock time of height - 1.
 const SEQUENCE: u32 = 0xffff_fffe;
 
-/// Who is paid, and what the block says.
+/// The coinbase's output script, and the text to put in its input script.
 #[derive(Clone)]
 pub struct Payout {
     pub script: Vec<u8>,
@@ -27,30 +27,35 @@ pub fn coinbase(
     payout: &Payout,
     reward: u64,
     first_extranonce: u64,
+    min_bytes: usize,
 ) -> Result<Coinbase> {
-    let mut script = height_push(template.height);
-    template.coinbase_flags.values().for_each(|flags| script.extend(&flags.0));
-    if !payout.text.is_empty() {
-        script.extend(with_length(&payout.text));
-    }
-    script.push(EXTRANONCE_SIZE as u8);
-    let length = script.len() + EXTRANONCE_SIZE;
-    ensure!(
-        length <= LONGEST_SCRIPT,
-        "the coinbase script would be {length} bytes, over {LONGEST_SCRIPT}; shorten --coinbase-sig"
-    );
-
-    let (version, no_previous_output) = (2_u32.to_le_bytes(), [&[0; 32][..], &[0xff; 4]].concat());
-    let before = [&version[..], &[1], &no_previous_output, &[length as u8], &script].concat();
-
-    let mut outputs = vec![(reward, &payout.script)];
-    outputs.extend(template.witness_commitment.iter().map(|script| (0, &script.0)));
+    let mut outputs = vec![(reward, &payout.script[..])];
+    outputs.extend(template.witness_commitment().map(|script| (0, script)));
     let mut after = [&SEQUENCE.to_le_bytes()[..], &compact_size(outputs.len())].concat();
     for (value, script) in outputs {
         after.extend(value.to_le_bytes());
         after.extend(with_length(script));
     }
     after.extend(template.height.saturating_sub(1).to_le_bytes());
+
+    let version = 2_u32.to_le_bytes();
+    let no_previous_output = [&[0; 32][..], &[0xff; 4]].concat();
+    let start = [&version[..], &[1], &no_previous_output].concat();
+    let mut script = height_push(template.height);
+    template.coinbase_flags.values().for_each(|flags| script.extend(&flags.0));
+    if !payout.text.is_empty() {
+        script.extend(with_length(&payout.text));
+    }
+    // The two single bytes are the lengths of the script and of the extranonce.
+    let other_bytes = start.len() + 2 + EXTRANONCE_SIZE + after.len();
+    script.resize(script.len().max(min_bytes.saturating_sub(other_bytes)), OP_0);
+    script.push(EXTRANONCE_SIZE as u8);
+    let length = script.len() + EXTRANONCE_SIZE;
+    ensure!(
+        length <= MAX_SCRIPT,
+        "the coinbase script would be {length} bytes, over {MAX_SCRIPT}; shorten --coinbase-sig"
+    );
+    let before = [&start[..], &[length as u8], &script].concat();
 
     let branch =
         merkle::branch(template.transactions.iter().map(|transaction| transaction.id()).collect());
@@ -60,9 +65,10 @@ pub fn coinbase(
 /// The whole block, as `submitblock` takes it.
 pub fn assemble(template: &Template, header: &[u8], coinbase: &[u8]) -> Vec<u8> {
     let mut block = [header, &compact_size(1 + template.transactions.len())].concat();
-    if template.witness_commitment.is_some() {
+    if template.witness_commitment().is_some() {
         // The commitment was made for a witness of one item, 32 zero bytes.
-        let (marker, witness) = ([0, 1], [&[1, 32][..], &[0; 32]].concat());
+        let marker = [0, 1];
+        let witness = [&[1, 32][..], &[0; 32]].concat();
         let (version, rest) = coinbase.split_at(4);
         let (body, lock_time) = rest.split_at(rest.len() - 4);
         block.extend([version, &marker, body, &witness, lock_time].concat());
@@ -87,7 +93,7 @@ fn height_push(height: u32) -> Vec<u8> {
     with_length(&u64::from(height).to_le_bytes()[..length])
 }
 
-/// Up to 75 bytes, this is also a script's push.
+/// Prefixes `bytes` with their CompactSize length. Up to 75 bytes, that is also a script push.
 pub fn with_length(bytes: &[u8]) -> Vec<u8> {
     [&compact_size(bytes.len()), bytes].concat()
 }
@@ -104,10 +110,12 @@ fn compact_size(count: usize) -> Vec<u8> {
 #[cfg(test)]
 mod tests {
     use serde::Deserialize;
+    use serde_json::json;
 
     use super::*;
     use crate::chains::bitcoin::Header;
-    use crate::vectors::{self, text};
+    use crate::tests::vectors;
+    use crate::tests::vectors::text;
 
     #[test]
     fn heights_and_counts_have_their_shortest_spelling() {
@@ -122,6 +130,28 @@ mod tests {
     }
 
     #[test]
+    fn only_an_active_segwit_gets_a_witness_and_no_coinbase_is_under_the_least_size() {
+        let payout = Payout { script: vec![0x51; 23], text: Vec::new() };
+        for (rules, has_witness) in [
+            (json!(["csv"]), false),
+            (json!(["segwit"]), true),
+            (json!(["!segwit"]), true),
+            (json!(null), true),
+        ] {
+            let template = json!({
+                "version": 4, "height": 1, "previousblockhash": "00".repeat(32), "bits": "207fffff",
+                "curtime": 1, "coinbasevalue": 1, "transactions": [], "rules": rules,
+                "default_witness_commitment": "6a".repeat(38),
+            });
+            let template = Template::deserialize(template).unwrap();
+            let size = coinbase(&template, &payout, 1, 0, 100).unwrap().size();
+            assert_eq!(size, if has_witness { 140 } else { 100 }, "{rules}");
+            let block = assemble(&template, &[], &vec![0; size]);
+            assert_eq!(block.len() > 1 + size, has_witness, "{rules}");
+        }
+    }
+
+    #[test]
     #[ignore = "needs ORECART_VECTORS"]
     fn vectors_of_blocks_that_a_node_accepted() {
         for case in vectors::list("bitcoin/litecoin-getblocktemplate.json") {
@@ -129,10 +159,11 @@ mod tests {
             let template = Template::deserialize(&case["template"]).unwrap();
             template.check_rules().unwrap();
             let payout = Payout { script: bytes("payout_script"), text: Vec::new() };
-            let ours = coinbase(&template, &payout, template.reward, 0).unwrap();
+            let ours = coinbase(&template, &payout, template.reward, 0, 0).unwrap();
 
             // Their coinbase differs from ours in its extranonce, sequence and lock time.
-            let (theirs, push) = (bytes("coinbase"), height_push(template.height));
+            let theirs = bytes("coinbase");
+            let push = height_push(template.height);
             assert!(theirs[42..].starts_with(&push) && ours.before[42..].starts_with(&push));
             assert!(theirs[..theirs.len() - 4].ends_with(&ours.after[4..ours.after.len() - 4]));
 

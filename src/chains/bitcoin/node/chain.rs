@@ -1,31 +1,33 @@
-//! What a chain that builds its blocks as Bitcoin does brings of its own.
+//! What differs between the chains that build their blocks as Bitcoin does.
 
 use std::rc::Rc;
 
 use anyhow::Result;
 
 use super::getwork::Getwork;
-use crate::chains::bitcoin::job::Job;
+use crate::chains::bitcoin::job::{Job, difficulty_one};
 use crate::chains::bitcoin::network::Coin;
-use crate::chains::bitcoin::{Bitcoin, Coinbase, Header, Headers, ProofOfWork, difficulty_one};
+use crate::chains::bitcoin::{Coinbase, Header, Headers, ProofOfWork};
 use crate::engine::{self, Index, Verified};
 use crate::net::Rpc;
 use crate::net::solo::WorkCalls;
 
 pub trait Chain: Clone + 'static {
     type Job: engine::Job;
-    /// A chain with no such call names its templates here, and [`Self::getwork`] gives none.
+    /// The `getwork` calls. A chain without them names its `Templates`, and [`Self::getwork`] is None.
     type Getwork: WorkCalls<Job = Self::Job>;
 
     const NAME: &str;
     const COIN: Coin;
+    /// The size that a coinbase is padded to. Bitcoin Cash's relatives refuse a shorter transaction.
+    const MIN_COINBASE_BYTES: usize = 100;
 
     /// The job for a template, and its difficulty.
     fn job(header: Header, coinbase: Coinbase) -> Result<(Self::Job, f64)>;
 
     fn headers(job: &Self::Job) -> &Headers;
 
-    /// Which of those headers a winner belongs to.
+    /// The index in [`Self::headers`] of a winner's header.
     fn header_index(winner: &Verified<Self::Job>) -> Index;
 
     /// What follows a header's 80 bytes, given a winner's witness or none.
@@ -33,21 +35,21 @@ pub trait Chain: Clone + 'static {
         Vec::new()
     }
 
-    /// What a coinbase of this size may pay.
+    /// The reward that a coinbase of this size may claim.
     fn reward(offered: u64, _header: &Header, _coinbase_bytes: usize) -> u64 {
         offered
     }
 
-    /// For a server without templates, if the chain can be mined that way.
+    /// The `getwork` fallback for a server without templates, if the chain can be mined that way.
     fn getwork(rpc: Rc<Rpc>) -> Option<Self::Getwork>;
 }
 
-impl<P: ProofOfWork> Chain for Bitcoin<P> {
+impl<P: ProofOfWork> Chain for P {
     type Job = Job;
     type Getwork = Getwork<P>;
 
-    const NAME: &str = P::NAME;
-    const COIN: Coin = P::COIN;
+    const NAME: &str = <P as ProofOfWork>::NAME;
+    const COIN: Coin = <P as ProofOfWork>::COIN;
 
     fn job(header: Header, coinbase: Coinbase) -> Result<(Job, f64)> {
         let target = header.target()?;

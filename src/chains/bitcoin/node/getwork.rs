@@ -13,20 +13,18 @@ use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
 
+use crate::chains::bitcoin::ProofOfWork;
 use crate::chains::bitcoin::header::Header;
-use crate::chains::bitcoin::job::Job;
-use crate::chains::bitcoin::{ProofOfWork, difficulty_one};
-use crate::chains::target::Target;
+use crate::chains::bitcoin::job::{Job, difficulty_one};
+use crate::chains::common::target::Target;
 use crate::engine::{Goal, Verdict};
-use crate::net::solo::{Submission, Work, WorkCalls};
+use crate::net::solo::{Work, WorkCalls};
 use crate::net::{Refusal, Reply, Rpc};
 
 const LIFETIME: Duration = Duration::from_secs(60);
 const LIFETIME_WITHOUT_LONG_POLL: Duration = Duration::from_secs(5);
-const USUAL_ROLL_SECONDS: u32 = 60;
-const MOST_ROLL_SECONDS: u32 = 3600;
-/// A node without peers, still syncing, or starting up.
-const NOT_READY_CODES: [i64; 3] = [-9, -10, -28];
+const DEFAULT_ROLL_SECONDS: u32 = 60;
+const MAX_ROLL_SECONDS: u32 = 3600;
 
 pub struct Getwork<P> {
     rpc: Rc<Rpc>,
@@ -42,7 +40,7 @@ struct Answer {
     target: [u8; 32],
 }
 
-/// Tells a getwork server what we can do. Others ignore it.
+/// The HTTP header that lists our getwork extensions. Other servers ignore it.
 pub fn headers() -> HeaderMap {
     let extensions = HeaderName::from_static("x-mining-extensions");
     HeaderMap::from_iter([(
@@ -66,7 +64,7 @@ fn roll_seconds(permission: Option<&str>) -> u32 {
         None | Some("n") => 0,
         Some(text) => {
             let seconds = text.strip_prefix("expire=").and_then(|seconds| seconds.parse().ok());
-            seconds.unwrap_or(USUAL_ROLL_SECONDS).min(MOST_ROLL_SECONDS)
+            seconds.unwrap_or(DEFAULT_ROLL_SECONDS).min(MAX_ROLL_SECONDS)
         }
     }
 }
@@ -76,29 +74,30 @@ impl<P: ProofOfWork> Getwork<P> {
         Self { rpc, proof_of_work: PhantomData }
     }
 
-    /// `known_path` is for a long poll's own answer, which need not repeat it.
+    /// Turns a reply into work. `known_path` is the long-poll path, which a long poll's reply may omit.
     fn work(
         self: &Rc<Self>,
         Reply { result, headers }: Reply<Answer>,
         known_path: Option<&str>,
     ) -> Result<Work<Job>> {
         let data = swap_words(result.data);
-        let (header, target) =
-            (Header::new(&data[..80])?, Target::new(U256::from_le_bytes(result.target))?);
+        let header = Header::new(&data[..80])?;
+        let target = Target::new(U256::from_le_bytes(result.target))?;
         let is_solo = header.target().is_ok_and(|block_target| target <= block_target);
         let mut job = Job::new::<P>(header, target);
         job.scale = difficulty_one(if is_solo { 0 } else { P::POOL_DISCOUNT });
         job.headers.rolling.seconds = roll_seconds(header_text(&headers, "x-roll-ntime"));
 
-        let news = header_text(&headers, "x-long-polling").or(known_path).map(|path| {
-            let (this, path) = (self.clone(), path.to_owned());
+        let update = header_text(&headers, "x-long-polling").or(known_path).map(|path| {
+            let this = self.clone();
+            let path = path.to_owned();
             async move {
                 this.work(this.rpc.long_poll(&path, "getwork", json!([])).await?, Some(&path))
                     .map(Some)
             }
             .boxed_local()
         });
-        let mut lifetime = if news.is_some() { LIFETIME } else { LIFETIME_WITHOUT_LONG_POLL };
+        let mut lifetime = if update.is_some() { LIFETIME } else { LIFETIME_WITHOUT_LONG_POLL };
         if job.headers.rolling.seconds > 0 {
             lifetime = lifetime.min(Duration::from_secs(job.headers.rolling.seconds.into()));
         }
@@ -110,7 +109,8 @@ impl<P: ProofOfWork> Getwork<P> {
             parent: header.parent(),
             content: [&data[..76], &result.target].concat(),
             lifetime,
-            news,
+            update,
+            is_whole_block: false,
             encode: Box::new(move |winner| {
                 let mut solved = data;
                 solved[..80].copy_from_slice(winner.job().header_at(*winner.proof()).bytes());
@@ -126,30 +126,29 @@ impl<P: ProofOfWork> WorkCalls for Getwork<P> {
     async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
         self.work(self.rpc.call("getwork", json!([])).await?, None)
     }
+}
 
-    async fn submit(&self, Submission { hex, .. }: Submission<'_>) -> Result<Verdict> {
-        let reason = match self.rpc.call::<Box<RawValue>>("getwork", json!([hex])).await {
-            Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
-            Ok(Reply { headers, .. }) => self
-                .rpc
-                .redact(header_text(&headers, "x-reject-reason").unwrap_or("no reason given")),
-            Err(error) => match Refusal::of(&error) {
-                Some(refusal) if !NOT_READY_CODES.contains(&refusal.code) => {
-                    refusal.message.clone()
-                }
-                _ => return Err(error),
-            },
-        };
-        let is_stale =
-            ["stale", "unknown-work"].iter().any(|word| reason.to_lowercase().contains(word));
-        Ok(if is_stale { Verdict::Stale(reason) } else { Verdict::Rejected(reason) })
-    }
+pub async fn submit(rpc: &Rpc, hex: &str) -> Result<Verdict> {
+    let reason = match rpc.call::<Box<RawValue>>("getwork", json!([hex])).await {
+        Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
+        Ok(Reply { headers, .. }) => {
+            rpc.redact(header_text(&headers, "x-reject-reason").unwrap_or("no reason given"))
+        }
+        Err(error) => match Refusal::of_ready_server(&error) {
+            Some(refusal) if !refusal.is_forbidden => refusal.message.clone(),
+            _ => return Err(error),
+        },
+    };
+    let is_stale =
+        ["stale", "unknown-work"].iter().any(|word| reason.to_lowercase().contains(word));
+    Ok(if is_stale { Verdict::Stale(reason) } else { Verdict::Rejected(reason) })
+}
 
-    /// Whole blocks share the folder, and are longer.
-    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool {
-        let mut data = [0; 128];
-        hex::decode_to_slice(hex, &mut data).is_ok() && swap_words(data)[4..36] == *parent
-    }
+/// None unless the hex is a submission to `getwork`. A whole block is longer.
+pub fn parent_of(hex: &str) -> Option<[u8; 32]> {
+    let mut data = [0; 128];
+    hex::decode_to_slice(hex, &mut data).ok()?;
+    Some(Header::new(&swap_words(data)[..80]).ok()?.parent())
 }
 
 #[cfg(test)]

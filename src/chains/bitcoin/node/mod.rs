@@ -2,154 +2,163 @@
 
 pub mod block;
 mod chain;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
+mod getblocktemplate;
 mod getwork;
+mod mempool;
+mod payout;
+mod submit;
 pub mod template;
-mod templates;
+#[cfg(any(test, fuzzing))]
+pub mod tests;
+mod tip;
 
+use std::cell::Cell;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use futures_util::FutureExt;
-use futures_util::future::LocalBoxFuture;
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::json;
 
-use self::block::{LONGEST_TEXT, Payout};
+use self::block::{MAX_TEXT_BYTES, Payout};
 pub use self::chain::Chain;
-pub use self::templates::Templates;
+pub use self::getblocktemplate::Templates;
+use self::submit::Submitter;
+use self::tip::TipWatch;
 use super::address::Address;
 use super::network::Network;
-use crate::chains::SourceOptions;
-use crate::engine::{Event, Feed};
-use crate::net::solo::{BlockStore, Outbox, Solo};
-use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source};
+use crate::chains::common::SoloSettings;
+use crate::engine::{Event, Reporter, SourceHandle};
+use crate::net::solo::{BlockFolder, Outbox, Solo, SoloServer, SubmitCalls, USUAL_ADVICE};
+use crate::net::{Refusal, Rpc, Server, Source};
+use crate::util::Misconfigured;
 
 /// What all of a run's nodes have in common.
 pub struct Setup<C: Chain> {
     address: Option<Address>,
     text: Vec<u8>,
     network: Option<&'static Network>,
-    /// Shared, so that a block goes to whichever node answers first.
-    blocks: Outbox<C::Job>,
+    outbox: Rc<Outbox<C::Job>>,
+    block_interval: Duration,
+    /// Set until the run's first template.
+    awaits_mempool: Rc<Cell<bool>>,
 }
 
 impl<C: Chain> Setup<C> {
-    /// Refuses what can be seen to be wrong before any node is asked.
-    pub fn new(options: &SourceOptions) -> Result<Rc<Self>> {
-        let address = options.payout_address.as_deref().map(Address::parse).transpose();
-        let length = options.coinbase_text.len();
+    /// Validates the settings as far as is possible without asking a node.
+    pub fn new(settings: &SoloSettings) -> Result<Rc<Self>> {
+        let address = settings.payout_address.as_deref().map(Address::parse).transpose();
+        let address = address.context("--coinbase-addr is not a valid address")?;
+        let length = settings.coinbase_text.len();
         ensure!(
-            length <= LONGEST_TEXT,
-            "--coinbase-sig has {length} bytes, and may have {LONGEST_TEXT}"
+            length <= MAX_TEXT_BYTES,
+            "--coinbase-sig has {length} bytes, and may have {MAX_TEXT_BYTES}"
         );
-        let setup = Self {
-            address: address.context("--coinbase-addr is not a valid address")?,
-            text: options.coinbase_text.clone().into(),
-            network: options.network.as_deref().map(|name| C::COIN.network(name)).transpose()?,
-            blocks: Outbox::new(BlockStore::new(options.block_folder.join(C::NAME))),
+        let payee = address.as_ref().map(|address| address.hash.clone());
+        let store = BlockFolder::new(settings.block_folder.join(C::NAME))?;
+        Ok(Rc::new(Self {
+            address,
+            text: settings.coinbase_text.clone().into(),
+            network: settings.network.as_deref().map(|name| C::COIN.network(name)).transpose()?,
+            outbox: Outbox::new(store, move |hex| submit::read_saved(hex, payee.as_deref())),
+            block_interval: settings.block_interval,
+            awaits_mempool: Rc::new(Cell::new(true)),
+        }))
+    }
+
+    pub fn source(self: &Rc<Self>, mut server: Server) -> Box<dyn Source<C::Job>> {
+        server.options.cookie = server.options.cookie.take().or_else(|| self.usual_cookie(&server));
+        server.options.headers.extend(getwork::headers());
+        let submitting = server.clone();
+        let open_calls = move |reporter: &Reporter| {
+            Ok(Rc::new(Submitter(Rpc::new(&submitting, reporter)?)) as Rc<dyn SubmitCalls>)
         };
-        if let Some(address) = &setup.address {
-            let is_ours = C::COIN.networks.iter().any(|network| address.script(network).is_some());
-            ensure!(
-                is_ours,
-                "--coinbase-addr is for another chain: it is not a {} address; check -a",
-                C::COIN.name
-            );
-            setup.network.map(|network| setup.payout(address, network)).transpose()?;
+        let setup = self.clone();
+        SoloServer {
+            name: server.to_string(),
+            outbox: self.outbox.clone(),
+            open_calls: Rc::new(open_calls),
+            block_interval: self.block_interval,
+            advice: USUAL_ADVICE.into(),
         }
-        Ok(Rc::new(setup))
-    }
-
-    fn payout(&self, address: &Address, network: &Network) -> Result<Payout> {
-        let script = address.script(network).with_context(|| {
-            format!(
-                "--coinbase-addr is for another chain, not for {} {}",
-                C::COIN.name,
-                network.names[0]
-            )
-        })?;
-        Ok(Payout { script, text: self.text.clone() })
-    }
-
-    pub fn source(
-        self: &Rc<Self>,
-        server: Server,
-        options: &SourceOptions,
-    ) -> Box<dyn Source<C::Job>> {
-        let own_outbox = Outbox::new(self.blocks.store().clone());
-        Box::new(Node {
-            cookie: options.cookie.clone().or_else(|| self.usual_cookie(&server)),
-            templates: Solo::new(self.blocks.clone(), options.block_interval),
-            getwork: Solo::new(own_outbox, options.block_interval),
-            setup: self.clone(),
-            options: options.net.clone(),
-            server,
+        .source(async move |solo, handle| {
+            setup.mine(&server, solo, handle).await.map_err(name_forbidden)
         })
     }
 
-    /// Only for a node on this machine: the cookie is as good as its password.
+    /// The default cookie file, but only for a local node: the cookie is as good as its password.
     fn usual_cookie(&self, server: &Server) -> Option<PathBuf> {
-        let by_port = || C::COIN.networks.iter().find(|network| network.rpc_port == server.port);
-        C::COIN.usual_cookie(self.network.or_else(by_port)?).filter(|_| server.is_loopback())
+        let by_port =
+            || C::COIN.networks.iter().find(|network| network.rpc_port == server.url.port);
+        C::COIN.usual_cookie(self.network.or_else(by_port)?).filter(|_| server.is_local())
     }
-}
 
-struct Node<C: Chain> {
-    setup: Rc<Setup<C>>,
-    server: Server,
-    options: net::Options,
-    cookie: Option<PathBuf>,
-    templates: Solo<C::Job>,
-    getwork: Solo<C::Job>,
-}
-
-impl<C: Chain> Node<C> {
-    async fn mine(&mut self, feed: &mut Feed<C::Job>) -> Result<Infallible> {
-        let reporter = feed.reporter().clone();
-        let rpc = Rc::new(Rpc::new(
-            &self.server,
-            self.cookie.clone(),
-            getwork::headers(),
-            &self.options,
-            &reporter,
-        )?);
+    async fn mine(
+        &self,
+        server: &Server,
+        solo: &mut Solo<C::Job>,
+        handle: &mut SourceHandle<C::Job>,
+    ) -> Result<Infallible> {
+        let reporter = handle.reporter().clone();
+        let rpc = Rc::new(Rpc::new(server, &reporter)?);
         let chain = chain_name(&rpc).await?;
-        reporter.announce(Event::Connected { server: self.server.to_string() });
-
-        // A node that names its chain is new enough to have templates. Not asking it for one
-        // lets a waiting block go out while the node has no peers and gives none.
-        if (chain.is_none() || self.setup.address.is_none()) && !has_templates::<C>(&rpc).await? {
-            let getwork = C::getwork(rpc)
-                .ok_or_else(|| Misconfigured(anyhow!("the server has no getblocktemplate")))?;
-            if self.setup.address.is_some() {
+        let connected = Event::Connected { server: server.to_string() };
+        // A node that names its chain is new enough to have templates.
+        if (chain.is_none() || self.address.is_none())
+            && let Some(refusal) = lack_of_templates::<C>(&rpc).await?
+        {
+            let is_forbidden = Refusal::of(&refusal).is_some_and(|refusal| refusal.is_forbidden);
+            let getwork = match C::getwork(rpc.clone()) {
+                Some(getwork)
+                    if !is_forbidden
+                        || rpc.call::<IgnoredAny>("getwork", json!([])).await.is_ok() =>
+                {
+                    getwork
+                }
+                _ if is_forbidden => return Err(refusal),
+                _ => {
+                    return Err(Misconfigured(anyhow!("the server has no getblocktemplate")).into());
+                }
+            };
+            reporter.announce(connected);
+            if self.address.is_some() {
                 reporter.warn("the server has only getwork, so it chooses whom blocks pay, not --coinbase-addr");
             }
-            return self.getwork.run(&Rc::new(getwork), feed).await;
+            return solo.run(getwork, handle).await;
         }
-        let payout = self.payout(chain.as_deref()).map_err(Misconfigured)?;
-        self.templates.run(&Rc::new(Templates::<C>::new(rpc, payout)), feed).await
+        reporter.announce(connected);
+        let payout = self.payout(&rpc, chain.as_deref()).await?;
+        // On a main chain a block is too rare to wait for a payment, and the mempool too large to fetch.
+        if chain.is_none_or(|name| C::COIN.networks[0].names.contains(&name.as_str())) {
+            self.awaits_mempool.set(false);
+        }
+        let tip_watch = TipWatch::detect(&rpc).await?;
+        solo.run(Templates::<C>::new(rpc, payout, tip_watch, self.awaits_mempool.clone()), handle)
+            .await
     }
 
-    fn payout(&self, chain: Option<&str>) -> Result<Payout> {
-        let address = self
-            .setup
-            .address
-            .as_ref()
-            .context("add --coinbase-addr, the address that your blocks should pay")?;
-        match (chain.map(|name| C::COIN.network(name)).transpose()?, self.setup.network) {
-            (Some(said), Some(given)) if said != given => {
-                bail!("the node is on {}, but --network says {}", said.names[0], given.names[0])
-            }
-            (Some(network), _) | (None, Some(network)) => self.setup.payout(address, network),
-            (None, None) => self.setup.payout(address, &C::COIN.networks[0]).map_err(|error| {
-                anyhow!("{error}; the node does not name its chain, so add --network")
-            }),
-        }
+    async fn payout(&self, rpc: &Rpc, chain: Option<&str>) -> Result<Payout> {
+        let missing = || {
+            Misconfigured(anyhow!("add --coinbase-addr, the address that your blocks should pay"))
+        };
+        let address = self.address.as_ref().ok_or_else(missing)?;
+        let validation = payout::validate(rpc, address).await?;
+        let script = payout::script(&C::COIN, address, validation, chain, self.network)
+            .map_err(Misconfigured)?;
+        Ok(Payout { script, text: self.text.clone() })
+    }
+}
+
+fn name_forbidden(error: anyhow::Error) -> anyhow::Error {
+    match Refusal::of(&error) {
+        Some(refusal) if refusal.is_forbidden => anyhow!(
+            "the node does not admit this rig; add the rig's address to its -rpcallowip, or the call to \
+             its -rpcwhitelist ({error:#})"
+        ),
+        _ => error,
     }
 }
 
@@ -164,37 +173,12 @@ async fn chain_name(rpc: &Rpc) -> Result<Option<String>> {
     }
 }
 
-async fn has_templates<C: Chain>(rpc: &Rpc) -> Result<bool> {
-    match rpc.call::<IgnoredAny>("getblocktemplate", templates::request::<C>(&[])).await {
-        Err(error) if Refusal::of(&error).is_some() => Ok(!Refusal::is_unknown_method(&error)),
-        reply => reply.map(|_| true),
-    }
-}
-
-impl<C: Chain> Source<C::Job> for Node<C> {
-    fn name(&self) -> String {
-        self.server.to_string()
-    }
-
-    fn session<'a>(
-        &'a mut self,
-        feed: &'a mut Feed<C::Job>,
-    ) -> LocalBoxFuture<'a, Result<Infallible>> {
-        self.mine(feed).boxed_local()
-    }
-
-    fn offline<'a>(&'a mut self, feed: &'a mut Feed<C::Job>) -> LocalBoxFuture<'a, Infallible> {
-        async {
-            loop {
-                let winner = feed.next_winner().await;
-                let solo = if self.getwork.has_job(winner.job()) {
-                    &mut self.getwork
-                } else {
-                    &mut self.templates
-                };
-                solo.take(winner, feed);
-            }
+/// The server's refusal, if it has no templates for us.
+async fn lack_of_templates<C: Chain>(rpc: &Rpc) -> Result<Option<anyhow::Error>> {
+    match rpc.call::<IgnoredAny>("getblocktemplate", getblocktemplate::request::<C>(&[])).await {
+        Err(error) if Refusal::of(&error).is_some() => {
+            Ok(Some(error).filter(Refusal::is_unknown_method))
         }
-        .boxed_local()
+        reply => reply.map(|_| None),
     }
 }

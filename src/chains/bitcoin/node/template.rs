@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 
-use crate::chains::bitcoin::address::BEFORE_OP_1;
 use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::merkle::Digest;
+use crate::chains::bitcoin::script::{self, BEFORE_OP_1};
 
 /// Rules that need nothing from us, or that the block builder follows.
-const KNOWN_RULES: [&str; 5] = ["csv", "segwit", "taproot", "signet", "mweb"];
+const KNOWN_RULES: [&str; 6] = ["csv", "segwit", "taproot", "signet", "mweb", "consensuscleanup"];
 
 #[derive(Deserialize)]
 pub struct Template {
@@ -29,12 +29,12 @@ pub struct Template {
     pub coinbase_flags: BTreeMap<String, Bytes>,
     pub transactions: Vec<Transaction>,
     #[serde(rename = "default_witness_commitment")]
-    pub witness_commitment: Option<Bytes>,
+    commitment: Option<Bytes>,
     /// Litecoin's extension block.
     pub mweb: Option<Bytes>,
     signet_challenge: Option<Bytes>,
-    #[serde(default)]
-    rules: Vec<String>,
+    /// Those in force. Servers from before BIP9 give none.
+    rules: Option<Vec<String>>,
     #[serde(default)]
     pub capabilities: Vec<String>,
     #[serde(rename = "longpollid")]
@@ -50,12 +50,12 @@ pub struct Transaction {
 #[derive(Deserialize)]
 pub struct Bytes(#[serde(with = "hex")] pub Vec<u8>);
 
-/// As RPC prints it.
+/// A hash in RPC's byte order, which is the reverse of a [`Digest`]'s.
 #[derive(Clone, Copy, Deserialize)]
-struct Hash(#[serde(with = "hex")] [u8; 32]);
+pub struct Hash(#[serde(with = "hex")] [u8; 32]);
 
 impl Hash {
-    fn digest(mut self) -> Digest {
+    pub fn digest(mut self) -> Digest {
         self.0.reverse();
         self.0
     }
@@ -79,9 +79,38 @@ impl Template {
         Header::from_fields(self.version as u32, self.parent(), time, u32::from_be_bytes(self.bits))
     }
 
+    fn has_rule(&self, name: &str) -> bool {
+        self.rules.iter().flatten().any(|rule| rule.trim_start_matches('!') == name)
+    }
+
+    fn has_segwit(&self) -> bool {
+        if self.rules.is_some() { self.has_rule("segwit") } else { self.commitment.is_some() }
+    }
+
+    /// The output that commits to the witnesses. Some nodes offer one before they allow any witness.
+    pub fn witness_commitment(&self) -> Option<&[u8]> {
+        self.commitment.as_ref().filter(|_| self.has_segwit()).map(|script| &script.0[..])
+    }
+
+    /// Fails if the script is a segwit program that the rules do not guard, so that anyone could spend it.
+    pub fn check_payout(&self, script: &[u8]) -> Result<()> {
+        let (rule, is_guarded) = match script::witness_program(script) {
+            None => return Ok(()),
+            Some((0, _)) => ("segwit", self.has_segwit()),
+            Some((1, program)) if program.len() == 32 => ("taproot", self.has_rule("taproot")),
+            Some(_) => ("its kind of segwit", false),
+        };
+        ensure!(
+            is_guarded,
+            "anyone could take what --coinbase-addr is paid, because {rule} is not active on this chain; \
+             use a legacy address"
+        );
+        Ok(())
+    }
+
     /// Fails if the chain would refuse any block that we can make.
     pub fn check_rules(&self) -> Result<()> {
-        let mut mandatory = self.rules.iter().filter_map(|rule| rule.strip_prefix('!'));
+        let mut mandatory = self.rules.iter().flatten().filter_map(|rule| rule.strip_prefix('!'));
         if let Some(rule) = mandatory.find(|rule| !KNOWN_RULES.contains(rule)) {
             bail!("the chain builds blocks by a rule that orecart does not know, {rule:?}");
         }

@@ -1,14 +1,13 @@
 //! scrypt on CPU lanes. Each lane mixes its own hash, so Salsa needs no shuffles; rows are
 //! transposed on their way to memory, so that each is two whole cache lines.
 
-use super::ROWS;
-use super::pbkdf2::{Head, Keyed};
+use super::pbkdf2::{Head, Keyed, ROWS};
 use crate::chains::bitcoin::job::Job;
-use crate::chains::scan::keep;
-use crate::engine::{Bar, Index, Inline, Lease, Searcher};
-use crate::simd::{Lanes, MOST_LANES, Routine, Simd, prefetch, unroll};
+use crate::chains::common::scan::keep;
+use crate::engine::{Index, Inline, Lease, ReportThreshold, Searcher};
+use crate::simd::{Lanes, MAX_LANES, Routine, Simd, prefetch, unroll};
 
-/// Vectors of hashes that take turns, so that one's rows arrive while another is mixed.
+/// How many vectors of hashes are interleaved, so that one's rows load while another is mixed.
 const BATCHES: usize = 2;
 
 #[derive(Clone, Copy)]
@@ -17,20 +16,23 @@ struct Row([[u32; 4]; 8]);
 
 pub fn searcher(simd: Simd) -> Box<dyn Searcher<Job>> {
     let mut scratch = Vec::new();
-    Box::new(Inline::new((BATCHES * MOST_LANES) as u64, move |job: &Job, lease: Lease, bar| {
-        simd.run(Search {
-            head: Head::new(&job.header_at(lease.start)),
-            lease,
-            bar,
-            scratch: &mut scratch,
-        })
-    }))
+    Box::new(Inline::new(
+        (BATCHES * MAX_LANES) as u64,
+        move |job: &Job, lease: Lease, threshold| {
+            simd.run(Search {
+                head: Head::new(&job.header_at(lease.start)),
+                lease,
+                threshold,
+                scratch: &mut scratch,
+            })
+        },
+    ))
 }
 
 struct Search<'a> {
     head: Head,
     lease: Lease,
-    bar: Bar,
+    threshold: ReportThreshold,
     scratch: &'a mut Vec<Row>,
 }
 
@@ -39,13 +41,14 @@ impl Routine for Search<'_> {
 
     #[inline(always)]
     fn run<L: Lanes>(self) -> Vec<Index> {
-        let Self { head, lease, bar, scratch } = self;
+        let Self { head, lease, threshold, scratch } = self;
         scratch.resize(BATCHES * ROWS * L::COUNT, Row([[0; 4]; 8]));
         let mut found = Vec::new();
         for first in (0..lease.count).step_by(BATCHES * L::COUNT) {
             let offsets: [u64; BATCHES] =
                 std::array::from_fn(|batch| first + (batch * L::COUNT) as u64);
-            let (mut keys, mut rows) = (Vec::new(), [[L::splat(0); 32]; BATCHES]);
+            let mut keys = Vec::new();
+            let mut rows = [[L::splat(0); 32]; BATCHES];
             for (offset, row) in offsets.into_iter().zip(&mut rows) {
                 let nonces = L::splat((lease.start + Index::from(offset)) as u32)
                     + L::from_fn(|lane| lane as u32);
@@ -56,7 +59,7 @@ impl Routine for Search<'_> {
             ro_mix(&mut rows, scratch);
             for ((offset, row), key) in offsets.into_iter().zip(&rows).zip(&keys) {
                 keep(
-                    key.top_words(row).at_most(L::splat(bar.threshold)),
+                    key.top_words(row).at_most(L::splat(threshold.value)),
                     offset,
                     lease,
                     &mut found,
@@ -97,8 +100,9 @@ fn ro_mix<L: Lanes>(batches: &mut [[L; 32]; BATCHES], scratch: &mut [Row]) {
 }
 
 #[inline(always)]
-fn wanted_rows<'a, L: Lanes>(x: &[L; 32], scratch: &'a [Row]) -> [&'a Row; MOST_LANES] {
-    let (numbers, mut rows) = (x[16].to_array(), [&scratch[0]; MOST_LANES]);
+fn wanted_rows<'a, L: Lanes>(x: &[L; 32], scratch: &'a [Row]) -> [&'a Row; MAX_LANES] {
+    let numbers = x[16].to_array();
+    let mut rows = [&scratch[0]; MAX_LANES];
     for lane in 0..L::COUNT {
         rows[lane] = &scratch[numbers[lane] as usize % ROWS * L::COUNT + lane];
     }
@@ -129,14 +133,15 @@ fn salsa<L: Lanes>(block: &mut [L], other: &[L]) {
     });
 }
 
-/// Step by step across all four, since each step waits for the one before it.
+/// Interleaves four quarter-rounds, since each step of one depends on the step before.
 #[inline(always)]
 fn four_quarter_rounds<L: Lanes>(x: &mut [L; 16], quarters: [[usize; 4]; 4]) {
     unroll!(step in [0, 1, 2, 3] {
-        unroll!(quarter in [0, 1, 2, 3] {
-            let words = quarters[quarter];
-            let (changed, sum) = (words[(step + 1) % 4], x[words[step]] + x[words[(step + 3) % 4]]);
-            x[changed] = x[changed] ^ sum.rotate_right(32 - [7, 9, 13, 18][step]);
+            unroll!(quarter in [0, 1, 2, 3] {
+                let words = quarters[quarter];
+    let changed = words[(step + 1) % 4];
+    let sum = x[words[step]] + x[words[(step + 3) % 4]];
+                x[changed] = x[changed] ^ sum.rotate_right(32 - [7, 9, 13, 18][step]);
+            });
         });
-    });
 }

@@ -2,56 +2,57 @@
 
 use anyhow::{Result, ensure};
 
-use super::pbkdf2::Head;
-use super::{ROWS, Scrypt};
+use super::Scrypt;
+use super::pbkdf2::{Head, ROWS};
 use crate::chains::bitcoin::job::Job;
 use crate::chains::bitcoin::sha256;
-use crate::engine::{Bar, Harvest, Index, Lease, Searcher, Shape};
+use crate::engine::{Index, LaunchLimits, LaunchResult, Lease, ReportThreshold, Searcher};
 use crate::opencl::{
-    self, Allocator, Buffer, Compiler, GROUP_SIZE, Kernel, Knob, Launches, SourceFile, Variant,
-    Vendor,
+    self, Allocator, Buffer, Compiler, GROUP_SIZE, Kernel, Launches, SourceFile, TuningParam,
+    Variant, Vendor,
 };
 
 const PBKDF2: SourceFile = opencl::source_file!("pbkdf2.cl");
 const SCRYPT: SourceFile = opencl::source_file!("scrypt.cl");
 
 const LOOKUP_GAP: &str = "LOOKUP_GAP";
-/// In one launch, on each compute unit.
+/// The parameter for how many hashes a launch gives each compute unit.
 const HASHES_PER_UNIT: &str = "HASHES_PER_UNIT";
 const DEPTH: usize = 2;
-/// As many as the kernel has parameters for.
+/// The most buffers that the scratch memory is split into: the kernel has four such arguments.
 const PIECES: u64 = 4;
-/// The work-items that carry a row together.
+/// The number of work-items that load or store a row together.
 const TEAM: u64 = 8;
 
 type Row = [u32; 32];
 
-impl opencl::Design for Scrypt {
+impl opencl::KernelSpec for Scrypt {
     type Job = Job;
 
     fn files(&self) -> &[SourceFile] {
         &[sha256::SOURCE, PBKDF2, SCRYPT]
     }
 
-    fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
+    fn params(&self, device: &opencl::Device) -> Vec<TuningParam> {
         if !device.is_gpu {
             return vec![
-                Knob::new(GROUP_SIZE, &[8]),
-                Knob::new(HASHES_PER_UNIT, &[256]),
-                Knob::new(LOOKUP_GAP, &[1]),
+                TuningParam::new(GROUP_SIZE, &[8]),
+                TuningParam::new(HASHES_PER_UNIT, &[256]),
+                TuningParam::new(LOOKUP_GAP, &[1]),
             ];
         }
         // A group of one warp or wavefront pays nothing for its barriers.
         let group_sizes = if device.vendor == Vendor::Nvidia { [32, 64] } else { [64, 32] };
         vec![
-            Knob::new(GROUP_SIZE, &group_sizes),
-            Knob::new(HASHES_PER_UNIT, &[768, 512, 1024]),
-            Knob::new(LOOKUP_GAP, &[1, 2, 4]),
+            TuningParam::new(GROUP_SIZE, &group_sizes),
+            TuningParam::new(HASHES_PER_UNIT, &[768, 512, 1024]),
+            TuningParam::new(LOOKUP_GAP, &[1, 2, 4]),
         ]
     }
 
     fn searcher(&self, compiler: &Compiler, variant: &Variant) -> Result<Box<dyn Searcher<Job>>> {
-        let (device, group_size) = (&compiler.device, u64::from(variant.get(GROUP_SIZE)));
+        let device = &compiler.device;
+        let group_size = u64::from(variant.get(GROUP_SIZE));
         ensure!(
             group_size % TEAM == 0,
             "scrypt needs a work-group size that is a multiple of {TEAM}"
@@ -77,7 +78,7 @@ impl opencl::Design for Scrypt {
         Ok(Box::new(DeviceScrypt {
             kernel: compiler.build(variant)?.kernel("scrypt")?,
             launches: Launches::new(compiler, DEPTH)?,
-            shape: Shape { depth: DEPTH, granule, largest },
+            limits: LaunchLimits { depth: DEPTH, granule, largest },
             layout: Layout {
                 allocator: compiler.allocator(),
                 group_size,
@@ -121,24 +122,26 @@ impl Scratch {
 struct DeviceScrypt {
     kernel: Kernel,
     launches: Launches,
-    shape: Shape,
+    limits: LaunchLimits,
     layout: Layout,
     scratch: [Scratch; DEPTH],
 }
 
 impl Searcher<Job> for DeviceScrypt {
-    fn shape(&self) -> Shape {
-        self.shape
+    fn limits(&self) -> LaunchLimits {
+        self.limits
     }
 
-    fn launch(&mut self, job: &Job, lease: Lease, bar: Bar) -> Result<()> {
+    fn launch(&mut self, job: &Job, lease: Lease, threshold: ReportThreshold) -> Result<()> {
         let head = Head::new(&job.header_at(lease.start));
-        let (first, count, one) = (lease.start as u32, u32::try_from(lease.count)?, 1_u32);
+        let first = lease.start as u32;
+        let count = u32::try_from(lease.count)?;
+        let one = 1_u32;
         let groups_per_piece = self.layout.groups_per_piece as u32;
         self.launches.start(lease, |slot| {
             let scratch = &mut self.scratch[slot.number];
             scratch.make_room(lease.count, &self.layout)?;
-            // A piece that is not needed must still be a buffer.
+            // Every kernel argument needs a valid buffer, so unused pieces repeat the used ones.
             let [a, b, c, d] =
                 [0, 1, 2, 3].map(|piece| &scratch.pieces[piece % scratch.pieces.len()]);
             slot.queue.run(
@@ -147,7 +150,7 @@ impl Searcher<Job> for DeviceScrypt {
                     &head,
                     &first,
                     &count,
-                    &bar.threshold,
+                    &threshold.value,
                     &one,
                     &slot.results,
                     &groups_per_piece,
@@ -161,7 +164,7 @@ impl Searcher<Job> for DeviceScrypt {
         })
     }
 
-    fn collect(&mut self) -> Result<Harvest<Index>> {
+    fn collect(&mut self) -> Result<LaunchResult<Index>> {
         self.launches.finish()
     }
 }

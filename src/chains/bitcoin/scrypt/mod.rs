@@ -13,9 +13,6 @@ use super::network::{Coin, LITECOIN};
 use crate::engine::Searcher;
 use crate::simd::Simd;
 
-/// N. A row is 32 words.
-const ROWS: usize = 1024;
-
 #[derive(Clone, Copy)]
 pub struct Scrypt;
 
@@ -29,12 +26,7 @@ impl ProofOfWork for Scrypt {
     const POOL_DISCOUNT: i32 = 16;
 
     fn hash(header: &Header) -> U256 {
-        let params =
-            scrypt::Params::new(ROWS.ilog2() as u8, 1, 1).expect("the parameters are legal");
-        let mut digest = [0; 32];
-        scrypt::scrypt(header.bytes(), header.bytes(), &params, &mut digest)
-            .expect("the length is legal");
-        U256::from_le_bytes(digest)
+        U256::from_le_bytes(crate::reference::bitcoin::scrypt(header.bytes()))
     }
 
     fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {

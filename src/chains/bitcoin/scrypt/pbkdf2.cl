@@ -1,12 +1,12 @@
 // The two PBKDF2-HMAC-SHA256 steps around scrypt's mixing. Both have the header as their password.
 
-// What the host works out once a header. `Head` in pbkdf2.rs has the same layout.
+// What the host precomputes for each header. `Head` in pbkdf2.rs has the same layout.
 typedef struct {
     uint midstate[8];
     uint words[19];  // all but the nonce, big-endian
 } Head;
 
-// SHA-256 states that have taken in the key.
+// The inner and outer SHA-256 states, after absorbing the padded key.
 typedef struct {
     uint inner[8], outer[8];
 } Hmac;

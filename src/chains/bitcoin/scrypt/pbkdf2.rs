@@ -6,7 +6,10 @@ use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::sha256::{self, IV, PAD, compress};
 use crate::simd::Lanes;
 
-/// `Head` in pbkdf2.cl has the same layout.
+/// scrypt's N. A row is 32 words.
+pub const ROWS: usize = 1024;
+
+/// What is precomputed for each header. `Head` in pbkdf2.cl has the same layout.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
@@ -62,7 +65,8 @@ impl<L: Lanes> Keyed<L> {
     #[inline(always)]
     pub fn expand(&self, head: &Head) -> [L; 32] {
         let inner = compress(self.inner, L::splat_each(head.first_block));
-        let ([w0, w1, w2, nonces], mut row) = (self.header_tail, [L::splat(0); 32]);
+        let [w0, w1, w2, nonces] = self.header_tail;
+        let mut row = [L::splat(0); 32];
         for (part, words) in (1..).zip(row.chunks_exact_mut(8)) {
             let digest =
                 self.finish(inner, last_block(&[w0, w1, w2, nonces, L::splat(part)], 1184));

@@ -9,7 +9,7 @@
 #define PARTS 8
 #define TEAMS (GROUP_SIZE / PARTS)
 
-// A row for each work-item. The spare column keeps neighbours out of each other's banks.
+// A row for each work-item. The spare column avoids local-memory bank conflicts.
 typedef struct {
     uint4 parts[GROUP_SIZE][PARTS + 1];
     uint wanted_row[GROUP_SIZE];
@@ -66,7 +66,7 @@ INLINE void load_row(__global const uint4 *scratch, __local Tile *tile, uint row
     uint item = get_local_id(0), part = item % PARTS;
     tile->wanted_row[item] = row;
     barrier(CLK_LOCAL_MEM_FENCE);
-    // All eight reads are under way before the first is waited for.
+    // Issue all eight reads before waiting for the first.
     uint4 carried[PARTS];
     UNROLLED for (int turn = 0; turn < PARTS; turn++) {
         uint owner = turn * TEAMS + item / PARTS;

@@ -6,15 +6,15 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::chains::bitcoin::header::Header;
 use crate::chains::bitcoin::sha256::{self, IV, K, PAD, compress_unrolled, sigma0, sigma1};
-use crate::chains::scan;
+use crate::chains::common::scan;
 use crate::simd::Lanes;
 
-/// `Head` in sha256d.cl has the same layout.
+/// What is precomputed for each header. `Head` in sha256d.cl has the same layout.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
     pub midstate: [u32; 8],
-    /// After round 3 of the second block, had the nonce been zero.
+    /// The state after round 3 of the second block, with a nonce of zero.
     state: [u32; 8],
     pub tail: [u32; 3],
     /// Words 16 and 17 of the schedule, then the terms of words 18, 19, 31 and 32 that no nonce touches.
@@ -24,7 +24,9 @@ pub struct Head {
 impl Head {
     pub fn new(header: &Header) -> Self {
         let (midstate, tail) = sha256::midstate(header.bytes());
-        let ([w0, w1, w2], pad, length) = (tail.map(Wrapping), Wrapping(PAD), Wrapping(640));
+        let [w0, w1, w2] = tail.map(Wrapping);
+        let pad = Wrapping(PAD);
+        let length = Wrapping(640);
         let state = ([w0, w1, w2, Wrapping(0)].into_iter().zip(K))
             .fold(midstate.map(Wrapping), |state, (word, k)| {
                 sha256::round(state, word + Wrapping(k))

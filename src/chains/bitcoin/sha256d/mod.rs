@@ -12,9 +12,9 @@ use super::header::Header;
 use super::job::Job;
 use super::network::{BITCOIN, Coin};
 use super::{ProofOfWork, merkle, sha256};
-use crate::chains::scan;
+use crate::chains::common::scan;
 use crate::engine::{Index, Inline, Lease, Searcher};
-use crate::opencl::{self, Compiler, Knob, SourceFile, Variant};
+use crate::opencl::{self, Compiler, SourceFile, TuningParam, Variant};
 use crate::simd::Simd;
 
 const SOURCE: SourceFile = opencl::source_file!("sha256d.cl");
@@ -40,27 +40,27 @@ impl ProofOfWork for Sha256d {
     }
 
     fn cpu(simd: Simd) -> (Box<dyn Searcher<Job>>, Simd) {
-        let search = move |job: &Job, lease: Lease, bar| {
+        let search = move |job: &Job, lease: Lease, threshold| {
             let head = head(job, lease.start);
             #[cfg(target_arch = "x86_64")]
             if let Some(search) = sha_ni::search(simd) {
-                return search(&head, lease, bar);
+                return search(&head, lease, threshold);
             }
-            scan::lanes(simd, head, lease, bar)
+            scan::lanes(simd, head, lease, threshold)
         };
         (Box::new(Inline::new(scan::CPU_GRANULE, search)), simd)
     }
 }
 
-impl opencl::Design for Sha256d {
+impl opencl::KernelSpec for Sha256d {
     type Job = Job;
 
     fn files(&self) -> &[SourceFile] {
         &[scan::SOURCE, sha256::SOURCE, SOURCE]
     }
 
-    fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
-        scan::knobs(device, &[16, 1])
+    fn params(&self, device: &opencl::Device) -> Vec<TuningParam> {
+        scan::params(device, &[16, 1])
     }
 
     fn searcher(&self, compiler: &Compiler, variant: &Variant) -> Result<Box<dyn Searcher<Job>>> {

@@ -1,7 +1,7 @@
 // SHA-256d of an 80-byte header, as far as the hash's top word. Both blocks are mostly padding, so
 // the first words of each schedule are written out without their zero terms.
 
-// What the host works out once a header. `Head` in head.rs has the same layout.
+// What the host precomputes for each header. `Head` in head.rs has the same layout.
 typedef struct {
     uint midstate[8];
     uint state[8];  // after round 3, had the nonce been zero

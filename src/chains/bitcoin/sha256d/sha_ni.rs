@@ -1,4 +1,4 @@
-//! SHA-256d with x86's SHA extensions. They work on one hash at a time and are slow to answer, so
+//! SHA-256d with x86's SHA extensions. They work on one hash at a time and have a long latency, so
 //! several hashes are interleaved.
 
 #![allow(unsafe_code)]
@@ -9,16 +9,16 @@ use bytemuck::must_cast;
 
 use super::head::Head;
 use crate::chains::bitcoin::sha256::{IV, K, PAD};
-use crate::chains::scan::keep;
-use crate::engine::{Bar, Index, Lease};
+use crate::chains::common::scan::keep;
+use crate::engine::{Index, Lease, ReportThreshold};
 use crate::simd::{Level, Simd, unroll};
 
 const STREAMS: usize = 3;
 
 /// The search, if `simd` is the level that has the extensions.
-pub fn search(simd: Simd) -> Option<impl Fn(&Head, Lease, Bar) -> Vec<Index>> {
+pub fn search(simd: Simd) -> Option<impl Fn(&Head, Lease, ReportThreshold) -> Vec<Index>> {
     // SAFETY: it is handed out only for a `Simd` of this level, which was detected.
-    let search = |head: &Head, lease, bar| unsafe { scan(head, lease, bar) };
+    let search = |head: &Head, lease, threshold| unsafe { scan(head, lease, threshold) };
     (simd.level() == Level::ShaNi).then_some(search)
 }
 
@@ -42,11 +42,11 @@ impl Stream {
 }
 
 #[target_feature(enable = "sha,sse4.1")]
-fn scan(head: &Head, lease: Lease, bar: Bar) -> Vec<Index> {
+fn scan(head: &Head, lease: Lease, threshold: ReportThreshold) -> Vec<Index> {
     let [w0, w1, w2] = head.tail;
     let first = Stream::new(head.midstate, [w0, w1, w2, 0, PAD, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 640]);
     let second = Stream::new(IV, [0, 0, 0, 0, 0, 0, 0, 0, PAD, 0, 0, 0, 0, 0, 0, 256]);
-    // The first two rounds see no nonce.
+    // The first two rounds do not depend on the nonce.
     let after_two_rounds = _mm_sha256rnds2_epu32(first.cdgh, first.abef, inputs(first.words[0], 0));
 
     let mut found = Vec::new();
@@ -78,7 +78,7 @@ fn scan(head: &Head, lease: Lease, bar: Bar) -> Vec<Index> {
         for (lane, stream) in streams.iter().enumerate() {
             // `cdgh` holds the state from before the last two rounds, which are then dead code.
             let last_word = (_mm_cvtsi128_si32(stream.cdgh) as u32).wrapping_add(IV[7]);
-            lanes |= u32::from(last_word.swap_bytes() <= bar.threshold) << lane;
+            lanes |= u32::from(last_word.swap_bytes() <= threshold.value) << lane;
         }
         if lanes != 0 {
             keep(lanes, offset, lease, &mut found);

@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::*;
+use crate::chains::bitcoin::*;
 use crate::engine::{Score, Verdict};
-use crate::net::stratum::replay::Client;
-use crate::vectors::{self, text};
+use crate::net::pool::tests::replay::Client;
+use crate::tests::vectors;
+use crate::tests::vectors::text;
 
 fn number(hex: &Value) -> u32 {
     u32::from_str_radix(text(hex), 16).unwrap()
@@ -60,7 +61,8 @@ fn vectors_of_published_shares() {
 /// Plays the server's lines to us, and resubmits the recorded shares that were well formed.
 fn replay<P: ProofOfWork>(proof_of_work: P, transcript: &Value) -> Vec<(Value, Score, Verdict)> {
     let mut client = Client::new(stratum::Jobs(proof_of_work), "worker.1");
-    let (mut requests, mut outcomes) = (Vec::<Value>::new(), Vec::new());
+    let mut requests = Vec::<Value>::new();
+    let mut outcomes = Vec::new();
     let shares = transcript["shares"].as_array().unwrap();
     for entry in transcript["lines"].as_array().unwrap() {
         let message: Value = serde_json::from_str(text(&entry["line"])).unwrap();

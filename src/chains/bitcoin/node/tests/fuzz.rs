@@ -4,13 +4,18 @@ use std::rc::Rc;
 
 use serde_json::{Value, json};
 
-use super::block::Payout;
-use super::getwork::Getwork;
-use super::{Chain, Templates, chain_name};
-use crate::chains::bitcoin::{Bitcoin, ProofOfWork, Scrypt, Sha256d};
-use crate::chains::fuzz::{Winners, mine, refusal, result};
-use crate::fuzz::{PASSWORD, Target, expect, lines};
-use crate::net::Scripted;
+use crate::chains::bitcoin::address::Address;
+use crate::chains::bitcoin::node::block::Payout;
+use crate::chains::bitcoin::node::getwork::Getwork;
+use crate::chains::bitcoin::node::{
+    Chain, Submitter, Templates, TipWatch, chain_name, payout, submit,
+};
+use crate::chains::bitcoin::{ProofOfWork, Scrypt, Sha256d, script};
+use crate::chains::tests::fuzz::{Winners, mine, refusal, result};
+use crate::net::tests::scripted::Scripted;
+use crate::tests::fuzz::{PASSWORD, Target, expect, lines};
+
+const ADDRESS: &str = "mipcBbFg9gMiCh81Kj8tqqdgoZub1ZJRfn";
 
 pub const TARGETS: &[Target] = &[
     Target {
@@ -19,12 +24,12 @@ pub const TARGETS: &[Target] = &[
             let signet = json!({ "rules": ["!signet", "!segwit"], "signet_challenge": "020100" });
             vec![session("main", json!({ "rules": ["csv", "!segwit"] })), session("signet", signet)]
         },
-        run: |input| templates::<Bitcoin<Sha256d>>(input, expect::winners),
+        run: |input| templates::<Sha256d>(input, expect::winners),
     },
     Target {
         name: "litecoin-template",
         seeds: || vec![session("regtest", json!({ "rules": ["!mweb"], "mweb": "0102" }))],
-        run: |input| templates::<Bitcoin<Scrypt>>(input, expect::winners),
+        run: |input| templates::<Scrypt>(input, expect::winners),
     },
     Target { name: "bitcoin-getwork", seeds: getwork_sessions, run: getwork },
 ];
@@ -39,19 +44,28 @@ pub fn session(chain: &str, members: Value) -> Vec<u8> {
         "capabilities": ["proposal"], "longpollid": "tip",
     });
     members.as_object().unwrap().iter().for_each(|(name, value)| template[name] = value.clone());
-    let (template, yes) = (result(template), result(Value::Null));
-    let (info, late) = (result(json!({ "chain": chain })), result(json!("inconclusive")));
-    lines([&info, &template, &yes, &yes, &late, &template, &refusal(-22)])
+    let template = result(template);
+    let yes = result(Value::Null);
+    let info = result(json!({ "chain": chain }));
+    let late = result(json!("inconclusive"));
+    let script = "76a914243f1394f44554f4ce3fd68649c19adc483ce92488ac";
+    let valid = result(json!({ "isvalid": true, "scriptPubKey": script }));
+    let header = result(json!({ "confirmations": 2 }));
+    lines([&info, &valid, &template, &yes, &yes, &late, &header, &template, &refusal(-22)])
 }
 
 pub fn templates<C: Chain>(input: &[u8], winners: Winners<C::Job>) -> bool {
     Scripted::play(input, async |node| {
         let rpc = Rc::new(node.rpc());
-        if let Some(Some(name)) = expect::ok_or_safe(chain_name(&rpc).await) {
-            expect::ok_or_safe(C::COIN.network(&name));
-        }
-        let payout = Payout { script: vec![0x51], text: b"text".into() };
-        mine(&node, Templates::<C>::new(rpc, payout), winners).await
+        let chain = expect::ok_or_safe(chain_name(&rpc).await).flatten();
+        let address = Address::parse(ADDRESS).unwrap();
+        let validation = expect::ok_or_safe(payout::validate(&rpc, &address).await).flatten();
+        let script = payout::script(&C::COIN, &address, validation, chain.as_deref(), None);
+        assert!(expect::ok_or_safe(script).is_none_or(|script| address.is_paid_by(&script)));
+        let payout = Payout { script: script::to_key_hash(&address.hash), text: b"text".into() };
+        let calls = Templates::<C>::new(rpc, payout, TipWatch::LongPoll, Rc::default());
+        let read_saved = |hex: &str| submit::read_saved(hex, Some(&address.hash));
+        mine(&node, calls, Submitter(node.rpc()), read_saved, winners).await
     })
 }
 
@@ -72,6 +86,14 @@ fn getwork_sessions() -> Vec<Vec<u8>> {
 
 fn getwork(input: &[u8]) -> bool {
     Scripted::play(input, async |node| {
-        mine(&node, Getwork::<Sha256d>::new(node.rpc().into()), expect::winners).await
+        let calls = Getwork::<Sha256d>::new(node.rpc().into());
+        mine(
+            &node,
+            calls,
+            Submitter(node.rpc()),
+            |hex| submit::read_saved(hex, None),
+            expect::winners,
+        )
+        .await
     })
 }

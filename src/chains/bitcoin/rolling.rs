@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use super::header::Header;
 use super::merkle::{self, Digest};
-use crate::chains::scan::NONCES;
+use crate::chains::common::scan::NONCES;
 use crate::engine::{Index, Space};
 
-/// An index counts, from its low end: nonce, version bits, extranonce, seconds. Time comes last
-/// because it is the only one that a server may hold against us.
+/// All the headers of one job. An index holds, from its low end: nonce, version bits, extranonce,
+/// seconds. Time is rolled last, because it is the only one that a server may reject a share for.
 pub struct Headers {
     header: Header,
-    /// A job that rolls has them all.
+    /// The nonces to try. It must be the full range if any field is rolled.
     pub nonces: Range<Index>,
     pub rolling: Rolling,
 }
@@ -29,7 +29,7 @@ pub struct Rolling {
 pub struct Coinbase {
     pub before: Vec<u8>,
     pub extranonce_size: usize,
-    /// Where counting starts. A random one keeps a repeated job from being searched twice.
+    /// The extranonce's first value. A random one keeps a repeated job from being searched twice.
     pub first_extranonce: u64,
     pub after: Vec<u8>,
     pub branch: Vec<Digest>,
@@ -89,10 +89,10 @@ impl Headers {
         bytes
     }
 
-    /// Bits that the job has set stay set: some pools OR ours in, and could not clear them.
+    /// The version bits to roll. Those that the job has set are left out, since some pools OR ours in.
     fn free_version_bits(&self) -> u32 {
         let version = self.header.version();
-        // Without BIP9's top bits, these may hold the id of a merge-mined chain.
+        // Without BIP9's top bits, the version may hold the id of a merge-mined chain, so roll nothing.
         if version >> 29 == 1 { self.rolling.version_mask & !version } else { 0 }
     }
 
@@ -107,7 +107,8 @@ impl Headers {
     }
 
     fn turns(&self, index: Index) -> Turns {
-        let (row, extent) = (index / NONCES, self.extent());
+        let row = index / NONCES;
+        let extent = self.extent();
         Turns {
             version: row % extent.version,
             extranonce: row / extent.version % extent.extranonce,
@@ -123,24 +124,32 @@ fn deposit(value: u32, mask: u32) -> u32 {
 }
 
 #[cfg(test)]
-impl Headers {
-    /// The index at which the rolled fields have these values.
-    pub fn index_with(&self, extranonce: u64, time: u32, nonce: u32, version_bits: u32) -> Index {
-        let (extent, free) = (self.extent(), self.free_version_bits());
-        let version = (0..extent.version).find(|&turn| deposit(turn as u32, free) == version_bits);
-        let first = self.rolling.coinbase.as_ref().unwrap().first_extranonce;
-        let extranonce = Index::from(extranonce.wrapping_sub(first)) % extent.extranonce;
-        let seconds = Index::from(time - self.header.time());
-        let row = (seconds * extent.extranonce + extranonce) * extent.version + version.unwrap();
-        row * NONCES + Index::from(nonce)
-    }
-}
-
-#[cfg(test)]
 mod tests {
     use std::collections::HashSet;
 
     use super::*;
+
+    impl Headers {
+        /// The index at which the rolled fields have these values.
+        pub fn index_with(
+            &self,
+            extranonce: u64,
+            time: u32,
+            nonce: u32,
+            version_bits: u32,
+        ) -> Index {
+            let extent = self.extent();
+            let free = self.free_version_bits();
+            let version =
+                (0..extent.version).find(|&turn| deposit(turn as u32, free) == version_bits);
+            let first = self.rolling.coinbase.as_ref().unwrap().first_extranonce;
+            let extranonce = Index::from(extranonce.wrapping_sub(first)) % extent.extranonce;
+            let seconds = Index::from(time - self.header.time());
+            let row =
+                (seconds * extent.extranonce + extranonce) * extent.version + version.unwrap();
+            row * NONCES + Index::from(nonce)
+        }
+    }
 
     fn rolling_job(version: u32, time: u32, extranonce_size: usize) -> Headers {
         let header = Header::from_fields(version, [1; 32], time, 0x1d00_ffff);
