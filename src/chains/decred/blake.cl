@@ -1,10 +1,10 @@
 // BLAKE-256 and BLAKE3 of a Decred header, as far as the hash's top word. The two mix alike, and
 // differ in what they feed to the mixing. Every loop unrolls, so each table look-up is a constant.
 
-// What the host works out once a header. `Head` in blake.rs has the same layout.
+// What the host precomputes for each header. `Head` in blake.rs has the same layout.
 typedef struct {
-    uint state[16];    // after those steps of round 0 that do not follow the counter
-    uint inputs[160];  // what the steps take in, had the counter been zero
+    uint state[16];    // after the steps of round 0 that do not depend on the counter
+    uint inputs[160];  // the message input of each step, with a counter of zero
     uint feed_forward;
 } Head;
 
@@ -18,7 +18,7 @@ __constant ulong BLAKE3_ORDERS[7] = {
     0xcd9bfae872530164, 0x9eb58cf1d30a2647, 0xbf501986ea2c347d,
 };
 
-// The message words that can be counted in, and the first that is padding.
+// The two message words that can hold the counter, and the first that is padding.
 #define NONCE_WORD 3
 #define LATE_WORD 11
 #define FIRST_PADDING_WORD 13

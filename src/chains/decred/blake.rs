@@ -7,7 +7,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::header::{Hash, Header};
 use super::job::Counter;
-use crate::chains::scan;
+use crate::chains::common::scan;
 use crate::simd::{Lanes, unroll};
 
 const IV: [u32; 8] = [
@@ -88,8 +88,8 @@ fn mix<L: Lanes>(v: &mut [L; 16], step: usize, input: L) {
     v[b] = (v[b] ^ v[c]).rotate_right(second_turn);
 }
 
-/// Whether a step of round 0 has to wait for the counter: its own, and all the diagonals if it is
-/// in a column.
+/// Whether a step of round 0 depends on the counter: the step that takes it in does, and so do all
+/// diagonal steps if that one is a column step.
 #[inline(always)]
 fn follows_counter(step: usize, counter_word: usize) -> bool {
     step == counter_word || (counter_word < 8 && step >= 8)
@@ -104,9 +104,9 @@ fn counter_word(counter: Counter) -> usize {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct Head {
-    /// The last block's state, after those steps of round 0 that do not follow the counter.
+    /// The last block's state, after the steps of round 0 that do not depend on the counter.
     state: [u32; 16],
-    /// What the steps take in, had the counter been zero.
+    /// Each step's message input, with a counter of zero.
     inputs: [u32; 160],
     /// The last word of the midstate, which BLAKE-256 mixes into its digest.
     feed_forward: u32,
@@ -128,7 +128,8 @@ impl Head {
     /// Sets up the compression of one of the header's three blocks.
     fn start(hash: Hash, chain: [u32; 8], number: usize, block: &[u8; 64]) -> Self {
         let mut head = Self { feed_forward: chain[7], ..Self::zeroed() };
-        let (words, (upper, lower)) = (block.as_chunks::<4>().0, head.state.split_at_mut(8));
+        let words = block.as_chunks::<4>().0;
+        let (upper, lower) = head.state.split_at_mut(8);
         upper.copy_from_slice(&chain);
         if hash == Hash::Blake3 {
             // The flags mark the chunk's start, and then its end and the root.
@@ -151,7 +152,8 @@ impl Head {
                 PI[7],
             ]);
             head.inputs = std::array::from_fn(|i| {
-                let (round, step) = (i / 16, i % 16);
+                let round = i / 16;
+                let step = i % 16;
                 u32::from_be_bytes(words[word_at(hash, round, step)])
                     ^ PI[word_at(hash, round, step ^ 1)]
             });

@@ -1,10 +1,10 @@
 //! The 180-byte block header, and its two hashes.
 
 use anyhow::{Result, anyhow};
-use blake_hash::{Blake256, Digest};
 use ruint::aliases::U256;
 
-use crate::chains::target::{Target, to_hex};
+use crate::chains::common::target::{Target, to_hex};
+use crate::reference;
 
 pub const LENGTH: usize = 180;
 pub const PARENT: usize = 4;
@@ -38,11 +38,11 @@ impl Hash {
         }
     }
 
-    /// The plain check.
+    /// Hashes a header with the reference code.
     pub fn of(self, header: &Header) -> U256 {
-        U256::from_le_bytes::<32>(match self {
-            Self::Blake256 => Blake256::digest(&header.0).into(),
-            Self::Blake3 => blake3::hash(&header.0).into(),
+        U256::from_le_bytes(match self {
+            Self::Blake256 => reference::decred::blake256(&header.0),
+            Self::Blake3 => reference::decred::blake3(&header.0),
         })
     }
 }

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::header::{EXTRA_DATA, Hash, Header, NONCE};
 use super::network::MAINNET;
-use crate::chains::scan::NONCES;
-use crate::chains::target::{Scale, Target};
-use crate::engine::{self, Bar, Index, Score, Space};
+use crate::chains::common::scan::NONCES;
+use crate::chains::common::target::{Scale, Target};
+use crate::engine::{self, Index, ReportThreshold, Score, Space};
 
-/// The header word that devices count in.
+/// The header word that devices increment.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Counter {
     Nonce,
@@ -26,7 +26,7 @@ impl Counter {
     }
 }
 
-/// An index is an extranonce above the counter.
+/// A Decred job. An index has the counter in its low 32 bits, and an extranonce offset above.
 pub struct Job {
     pub hash: Hash,
     header: Header,
@@ -34,9 +34,9 @@ pub struct Job {
     /// The unit that difficulties are reported in.
     pub scale: Scale,
     pub counter: Counter,
-    /// The counter's values. A job with an extranonce has them all.
+    /// The counter values to try. It must be the full range if the job has an extranonce.
     pub counts: Range<Index>,
-    /// Up to eight bytes of the header, counted on from the value that they have.
+    /// The header bytes that hold the extranonce, at most eight. It counts up from their value.
     pub extranonce: Range<usize>,
 }
 
@@ -54,7 +54,8 @@ impl Job {
     }
 
     pub fn header_at(&self, index: Index) -> Header {
-        let (place, size) = (self.extranonce.clone(), self.extranonce.len());
+        let place = self.extranonce.clone();
+        let size = self.extranonce.len();
         let mut first = [0; 8];
         first[..size].copy_from_slice(&self.header.0[place.clone()]);
         let extranonce = u64::from_le_bytes(first).wrapping_add((index / NONCES) as u64);
@@ -76,13 +77,14 @@ impl engine::Job for Job {
         *proof
     }
 
-    fn bar(&self, odds: f64) -> Bar {
-        self.target.bar(odds)
+    fn threshold(&self, odds: f64) -> ReportThreshold {
+        self.target.threshold(odds)
     }
 
-    fn check(&self, index: &Index, bar: Bar) -> Result<Score, String> {
+    fn check(&self, index: &Index, threshold: ReportThreshold) -> Result<Score, String> {
         let header = self.header_at(*index);
-        self.target
-            .score(self.hash.of(&header), bar, self.scale, header.target(), || header.block_name())
+        self.target.score(self.hash.of(&header), threshold, self.scale, header.target(), || {
+            header.block_name()
+        })
     }
 }

@@ -1,26 +1,26 @@
 //! Decred, under BLAKE3 and under the BLAKE-256 that came before it.
 
 mod blake;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
+mod choice;
 mod header;
 mod job;
 mod network;
 mod node;
 mod search;
 mod stratum;
-#[cfg(test)]
-mod tests;
+#[cfg(any(test, fuzzing))]
+pub mod tests;
 
 use anyhow::{Result, anyhow, ensure};
 
+pub use self::choice::Decred;
 use self::header::{EXTRA_DATA, NONCE};
 pub use self::header::{Hash, Header};
 use self::job::{Counter, Job};
 use self::network::{MAINNET, Network};
-use super::scan::NONCES;
-use super::target::Target;
-use super::{Algorithm, Given, Nonces, Report, SourceOptions, Sources, report};
+use super::common::scan::NONCES;
+use super::common::target::Target;
+use super::common::{Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, report};
 use crate::engine::{Index, KnownAnswer, Searcher, Verified};
 use crate::net::{self, Protocol, Server};
 use crate::opencl;
@@ -46,30 +46,15 @@ const KNOWN_BLOCKS: [(Hash, &str); 2] = [
     ),
 ];
 
-/// With the hash that the user named, or none for whichever is in force.
-#[derive(Clone, Copy)]
-pub struct Decred(pub Option<Hash>);
-
 impl Decred {
-    /// Fails if the user named another hash than the one that a server's work is for.
-    fn agree(self, in_force: Hash) -> Result<Hash> {
-        match self.0 {
-            Some(named) if named != in_force => {
-                let (named, needed) = (named.algorithm(), in_force.algorithm());
-                Err(anyhow!("the work is for {needed}, not {named}; use -a decred"))
-            }
-            _ => Ok(in_force),
-        }
-    }
-
     /// The header that the user gave, its hash, and its target or why it has none.
-    fn read(self, given: &Given) -> Result<(Header, Hash, Result<Target>)> {
-        given.expect_whole_header()?;
-        let named = given.network.as_deref().map(Network::named).transpose()?;
+    fn read(self, input: &HeaderInput) -> Result<(Header, Hash, Result<Target>)> {
+        input.expect_whole_header()?;
+        let named = input.network.as_deref().map(Network::named).transpose()?;
         let network = named.unwrap_or(MAINNET);
-        let (header, padded_for) = match Header::from_work(&given.header) {
+        let (header, padded_for) = match Header::from_work(&input.header) {
             Ok((header, hash)) => (header, Some(hash)),
-            Err(_) => (Header::new(&given.header)?, None),
+            Err(_) => (Header::new(&input.header)?, None),
         };
         let is_too_easy = header.target().is_ok_and(|target| !network.allows(target));
         let known_hash = self.0.or(padded_for);
@@ -78,7 +63,7 @@ impl Decred {
             "this header is not mainnet's, so its height does not tell its hash; add --network, \
              or use -a decred-blake3 or -a decred-blake256"
         );
-        let target = match given.target {
+        let target = match input.target {
             Some(target) => Ok(target),
             None if is_too_easy && named.is_some() => {
                 Err(anyhow!("the bits are too easy for {}", network.names[0]))
@@ -102,7 +87,8 @@ impl Algorithm for Decred {
             let header = header.expect("the known headers are 180 bytes of hex");
             let winner = Index::from(header.word(counter.offset()));
             let mut job = Job::new(hash, header, header.target().expect("their bits are usable"));
-            (job.counter, job.counts) = (counter, winner.saturating_sub(5)..winner + 3);
+            job.counter = counter;
+            job.counts = winner.saturating_sub(5)..winner + 3;
             KnownAnswer { job, winner }
         };
         let blocks = KNOWN_BLOCKS.into_iter().filter(|&(hash, _)| self.agree(hash).is_ok());
@@ -115,11 +101,11 @@ impl Algorithm for Decred {
         (search::on_cpu(simd), simd.lanes())
     }
 
-    fn opencl(&self) -> impl opencl::Design<Job = Job> {
+    fn opencl(&self) -> impl opencl::KernelSpec<Job = Job> {
         *self
     }
 
-    /// In the form that works with pools.
+    /// Counts in the nonce as pool jobs do, rather than in the faster `Counter::Late`.
     fn practice_job(&self, mut parent: [u8; 32], work: f64) -> Job {
         parent.reverse();
         let time = chrono::Utc::now().timestamp() as u32;
@@ -133,14 +119,14 @@ impl Algorithm for Decred {
         job
     }
 
-    fn verify(&self, given: &Given) -> Result<(bool, Report)> {
-        let (header, hash, target) = self.read(given)?;
-        let network = given.network.as_deref().map_or(Ok(MAINNET), Network::named)?;
+    fn verify(&self, input: &HeaderInput) -> Result<(bool, Report)> {
+        let (header, hash, target) = self.read(input)?;
+        let network = input.network.as_deref().map_or(Ok(MAINNET), Network::named)?;
         Ok(report::of_header(hash.of(&header), header.block_name(), network.scale(), target))
     }
 
-    fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Job> {
-        let (header, hash, target) = self.read(given)?;
+    fn solve_job(&self, input: &HeaderInput, nonces: Nonces) -> Result<Job> {
+        let (header, hash, target) = self.read(input)?;
         let mut job = Job::new(hash, header, target?);
         job.counts = nonces.within(NONCES)?;
         Ok(job)
@@ -151,19 +137,24 @@ impl Algorithm for Decred {
         report::of_solution(header.word(NONCE), winner.score(), &header.0)
     }
 
-    fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
+    fn sources(&self, settings: &SoloSettings) -> Result<SourceFactory<Job>> {
         ensure!(
-            options.payout_address.is_none() && options.coinbase_text.is_empty(),
+            settings.payout_address.is_none() && settings.coinbase_text.is_empty(),
             "dcrd builds the coinbase itself; give it --miningaddr, in place of --coinbase-addr or --coinbase-sig here"
         );
-        let network = options.network.as_deref().map(Network::named).transpose()?;
-        let source = |server: Server| match server.protocol {
+        let network = settings.network.as_deref().map(Network::named).transpose()?;
+        let decred = *self;
+        let outbox = node::outbox(settings)?;
+        let block_interval = settings.block_interval;
+        let source = move |server: Server| match server.url.protocol {
             Protocol::Stratum => {
-                let jobs = stratum::Jobs { decred: *self, network: network.unwrap_or(MAINNET) };
-                net::stratum::source(jobs, server, &options.net)
+                let jobs = stratum::Jobs { decred, network: network.unwrap_or(MAINNET) };
+                net::pool::source(jobs, server)
             }
-            Protocol::Http => Ok(node::source(*self, network, server, options)),
+            Protocol::Http => {
+                Ok(node::source(decred, network, server, outbox.clone(), block_interval))
+            }
         };
-        servers.into_iter().map(source).collect()
+        Ok(Box::new(source))
     }
 }

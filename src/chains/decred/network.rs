@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use super::header::Hash;
-use crate::chains::target::{Scale, Target};
+use crate::chains::common::target::{Scale, Target};
 
-/// No test chain's blocks take this many hashes, and no block of mainnet's takes fewer.
+/// Hashes per block that tell the networks apart: mainnet's blocks take more, test chains' fewer.
 const MAINNET_WORK: f64 = (1_u64 << 40) as f64;
 
 #[derive(Debug, PartialEq)]
@@ -20,7 +20,7 @@ pub struct Network {
     /// The easiest target is one less than two to this power.
     limit_bits: i32,
     /// dcrpool hangs up on a miner that has been silent for this long.
-    pub pool_patience: Duration,
+    pub pool_idle_timeout: Duration,
 }
 
 pub const MAINNET: &Network = &NETWORKS[0];
@@ -31,28 +31,28 @@ const NETWORKS: [Network; 4] = [
         magic: 0xd9b4_00f9,
         blake3_from: Some(794_368),
         limit_bits: 224,
-        pool_patience: Duration::from_secs(1200),
+        pool_idle_timeout: Duration::from_secs(1200),
     },
     Network {
         names: &["testnet", "testnet3"],
         magic: 0xb194_aa75,
         blake3_from: Some(1_170_048),
         limit_bits: 232,
-        pool_patience: Duration::from_secs(480),
+        pool_idle_timeout: Duration::from_secs(480),
     },
     Network {
         names: &["simnet"],
         magic: 0x1214_1c16,
         blake3_from: Some(1),
         limit_bits: 255,
-        pool_patience: Duration::from_secs(30),
+        pool_idle_timeout: Duration::from_secs(30),
     },
     Network {
         names: &["regnet", "regtest"],
         magic: 0xdab5_00fa,
         blake3_from: None,
         limit_bits: 255,
-        pool_patience: Duration::from_secs(30),
+        pool_idle_timeout: Duration::from_secs(30),
     },
 ];
 

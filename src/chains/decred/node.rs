@@ -1,4 +1,4 @@
-//! Solo mining for dcrd: `getwork` over HTTPS, and news of work over its websocket.
+//! Solo mining for dcrd: `getwork` over HTTPS, and work updates over its websocket.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use serde::Deserialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -16,43 +16,69 @@ use super::Decred;
 use super::header::{EXTRA_DATA, Hash, Header, PARENT, TIME};
 use super::job::{Counter, Job};
 use super::network::{MAINNET, Network};
-use crate::chains::SourceOptions;
-use crate::chains::target::Target;
+use crate::chains::common::SoloSettings;
+use crate::chains::common::locate::{locate, settled_block};
+use crate::chains::common::target::Target;
 use crate::engine::{Event, Goal, Reporter, Verdict};
-use crate::net::solo::{self, Submission, Work, WorkCalls, random_extranonce};
-use crate::net::{self, Misconfigured, Refusal, Rpc, Server, Source, Subscription};
+use crate::keys::TextFile;
+use crate::net::solo::{
+    BlockFolder, Outbox, Place, SavedBlock, SoloServer, Submission, SubmitCalls, Work, WorkCalls,
+    random_extranonce,
+};
+use crate::net::{Refusal, Rpc, Server, Source, Subscription};
+use crate::os::folders::{self, AppData};
+use crate::util::Misconfigured;
 
-/// The websocket reports every change, and asking is costly: after a new block, dcrd can hold a
-/// `getwork` call for 5.5 s, and any submission behind it.
+/// How often work is polled. It is rare because the websocket reports every change, and after a new
+/// block dcrd can hold a `getwork` call for 5.5 s, and any submission behind it.
 const LIFETIME: Duration = Duration::from_secs(300);
 /// Work that differs only in its time is new after this many seconds.
 const FRESH_SECONDS: u32 = 30;
-/// The errors by which dcrd judges a submission itself: its length, and its not being hex.
+/// RPC errors that are a verdict on the submission itself: wrong length, or not hex.
 const JUDGING_CODES: [i64; 2] = [-8, -22];
+
+pub fn outbox(settings: &SoloSettings) -> Result<Rc<Outbox<Job>>> {
+    Ok(Outbox::new(BlockFolder::new(settings.block_folder.join("decred"))?, read_saved))
+}
+
+pub fn read_saved(hex: &str) -> Option<SavedBlock> {
+    let (header, _) = Header::from_work(&hex::decode(hex).ok()?).ok()?;
+    Some(SavedBlock { parent: Some(header.field(PARENT)), is_whole_block: false })
+}
 
 pub fn source(
     decred: Decred,
     network: Option<&'static Network>,
     server: Server,
-    options: &SourceOptions,
+    outbox: Rc<Outbox<Job>>,
+    block_interval: Duration,
 ) -> Box<dyn Source<Job>> {
     let name = server.to_string();
-    let node = Node { decred, network, server, options: options.net.clone() };
-    let connect = async move |reporter: &Reporter| node.connect(reporter).await;
-    solo::source(name, options.block_folder.join("decred"), options.block_interval, connect)
+    let node = Rc::new(Node { decred, network, server, height: Rc::default() });
+    let submitting = node.clone();
+    let open_calls = move |reporter: &Reporter| {
+        let rpc = Rpc::new(&submitting.with_usual_certificate()?, reporter)?;
+        Ok(Rc::new(Submitter { rpc, height: submitting.height.clone() }) as Rc<dyn SubmitCalls>)
+    };
+    let advice = "look in dcrd's log".into();
+    SoloServer { name, outbox, open_calls: Rc::new(open_calls), block_interval, advice }.source(
+        async move |solo, handle| solo.run(node.connect(handle.reporter()).await?, handle).await,
+    )
 }
+
+/// The height being mined. Pushed work for a lower height is out of date.
+pub type Height = Rc<Cell<u32>>;
 
 struct Node {
     decred: Decred,
     network: Option<&'static Network>,
     server: Server,
-    options: net::Options,
+    height: Height,
 }
 
 impl Node {
     async fn connect(&self, reporter: &Reporter) -> Result<Getwork> {
-        let options = self.options_with_usual_certificate()?;
-        let rpc = Rpc::new(&self.server, None, Default::default(), &options, reporter)?;
+        let rpc = Rpc::new(&self.with_usual_certificate()?, reporter)?;
         let said = match rpc.call("getcurrentnet", json!([])).await {
             Err(error) if Refusal::is_unknown_method(&error) => None,
             reply => Network::with_magic(reply?.result),
@@ -65,62 +91,52 @@ impl Node {
             return Err(Misconfigured(mismatch).into());
         }
         reporter.announce(Event::Connected { server: self.server.to_string() });
-        let getwork = Getwork {
-            decred: self.decred,
-            network: said.or(self.network).unwrap_or(MAINNET),
-            rpc,
-            notifications: Subscription::new(&self.server, "/ws", "notifywork", &options, reporter),
-            height: Cell::new(0),
-        };
-        // Before the first work, so that no notification is missed. Without it, work is polled.
+        let network = said.or(self.network).unwrap_or(MAINNET);
+        let getwork = Getwork::new(self.decred, network, rpc, self.height.clone(), reporter);
+        // Subscribe before fetching work, so that no update is missed. If this fails, work is polled.
         let _ = getwork.notifications.next("work").await;
         Ok(getwork)
     }
 
-    /// Trusts the certificate that a dcrd on this machine has written, unless others were named.
-    /// It is looked for in each session, because the node writes it when it first starts.
-    fn options_with_usual_certificate(&self) -> Result<net::Options> {
-        let mut options = self.options.clone();
-        let usual = if cfg!(any(target_os = "macos", windows)) {
-            dirs::data_local_dir().map(|data| data.join("Dcrd/rpc.cert"))
-        } else {
-            dirs::home_dir().map(|home| home.join(".dcrd/rpc.cert"))
-        };
-        if let Some(path) =
-            usual.filter(|path| self.server.tls && options.trust.is_empty() && path.exists())
-        {
-            options.trust.add_file(&path)?;
+    /// Trusts the certificate that a local dcrd has written, unless the user named others. It is
+    /// looked for in each session, because the node writes it when it first starts.
+    fn with_usual_certificate(&self) -> Result<Server> {
+        let mut server = self.server.clone();
+        let usual = folders::of_node("Dcrd", AppData::Local).map(|data| data.join("rpc.cert"));
+        let is_wanted = server.url.tls && server.options.trust.is_empty();
+        if let Some(path) = usual.filter(|path| is_wanted && path.exists()) {
+            server.options.trust.add_file(&TextFile::new(path))?;
+            // A non-loopback name may be this machine or a remote node, so keep the system's roots too.
+            server.options.trust.adds_to_system = !server.is_local();
         }
-        Ok(options)
+        Ok(server)
     }
 }
 
-struct Getwork {
+pub struct Getwork {
     decred: Decred,
     network: &'static Network,
     rpc: Rpc,
     notifications: Subscription,
-    /// Work for a lower height is out of date.
-    height: Cell<u32>,
-}
-
-#[cfg(any(test, fuzzing))]
-pub fn scripted(node: &net::Scripted) -> impl WorkCalls<Job = Job> + use<> {
-    let notifications = Subscription::new(&node.server, "", "", &node.options, &node.reporter);
-    Getwork {
-        decred: Decred(None),
-        network: MAINNET,
-        rpc: node.rpc(),
-        notifications,
-        height: Cell::new(0),
-    }
+    height: Height,
 }
 
 impl Getwork {
+    pub fn new(
+        decred: Decred,
+        network: &'static Network,
+        rpc: Rpc,
+        height: Height,
+        reporter: &Reporter,
+    ) -> Self {
+        let notifications = Subscription::new(rpc.server(), "/ws", "notifywork", reporter);
+        Self { decred, network, rpc, notifications, height }
+    }
+
     fn work(self: &Rc<Self>, data: &[u8]) -> Result<Work<Job>> {
         let (header, in_force) = Header::from_work(data)?;
-        let (hash, target) =
-            (self.decred.agree(in_force).map_err(Misconfigured)?, header.target()?);
+        let hash = self.decred.agree(in_force).map_err(Misconfigured)?;
+        let target = header.target()?;
         self.height.set(header.height());
         let mut job =
             solo_job(hash, header.with(EXTRA_DATA, &random_extranonce()?.to_le_bytes()), target);
@@ -136,7 +152,8 @@ impl Getwork {
             parent: header.field(PARENT),
             content: header.with(TIME, &era.to_le_bytes()).0.into(),
             lifetime: LIFETIME,
-            news: Some(async move { this.pushed_work().await }.boxed_local()),
+            is_whole_block: false,
+            update: Some(async move { this.pushed_work().await }.boxed_local()),
             encode: Box::new(move |winner| {
                 hex::encode(
                     [&winner.job().header_at(*winner.proof()).0[..], &hash.padding()].concat(),
@@ -145,7 +162,7 @@ impl Getwork {
         })
     }
 
-    /// Notifications can lag behind our own calls, so those that are out of date are passed over.
+    /// Waits for pushed work. Notifications can lag behind our own calls, so stale ones are skipped.
     async fn pushed_work(self: &Rc<Self>) -> Result<Option<Work<Job>>> {
         loop {
             let params = self.notifications.next("work").await?;
@@ -156,42 +173,20 @@ impl Getwork {
             }
         }
     }
-
-    async fn ask_verdict(
-        &self,
-        Submission { hex, block, is_repeat }: Submission<'_>,
-    ) -> Result<Verdict> {
-        match self.rpc.call::<Box<RawValue>>("getwork", json!([hex])).await {
-            Ok(reply) if reply.result.get() == "true" => return Ok(Verdict::Accepted),
-            Ok(_) => {}
-            Err(error) => {
-                let refusal =
-                    Refusal::of(&error).filter(|refusal| JUDGING_CODES.contains(&refusal.code));
-                return refusal
-                    .map(|refusal| Verdict::Rejected(refusal.message.clone()))
-                    .ok_or(error);
-            }
-        }
-        // The node says only "false", also to a block that it has from an earlier attempt.
-        let has_block =
-            async || self.rpc.call::<IgnoredAny>("getblockheader", json!([block])).await.is_ok();
-        if is_repeat && has_block().await {
-            return Ok(Verdict::Accepted);
-        }
-        Ok(Verdict::Rejected("dcrd gives its reason only in its own log".into()))
-    }
 }
 
 pub fn solo_job(hash: Hash, header: Header, target: Target) -> Job {
     let mut job = Job::new(hash, header, target);
-    (job.counter, job.extranonce) = (Counter::Late, EXTRA_DATA..EXTRA_DATA + 8);
+    job.counter = Counter::Late;
+    job.extranonce = EXTRA_DATA..EXTRA_DATA + 8;
     job
 }
 
 impl WorkCalls for Getwork {
     type Job = Job;
 
-    const IS_PUSHED: bool = true;
+    /// dcrd waits up to 5.5 s for votes before it pushes new work.
+    const MAX_PUSH_DELAY: Option<Duration> = Some(Duration::from_secs(6));
 
     async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
         #[derive(Deserialize)]
@@ -202,18 +197,41 @@ impl WorkCalls for Getwork {
         let answer: Answer = self.rpc.call("getwork", json!([])).await?.result;
         self.work(&answer.data).context("getwork")
     }
+}
 
-    async fn submit(&self, submission: Submission<'_>) -> Result<Verdict> {
-        let verdict = self.ask_verdict(submission).await?;
-        if verdict == Verdict::Accepted {
-            let (solved, _) = Header::from_work(&hex::decode(submission.hex)?)?;
-            self.height.set(solved.height().saturating_add(1));
+pub struct Submitter {
+    pub rpc: Rpc,
+    pub height: Height,
+}
+
+impl Submitter {
+    async fn ask_verdict(&self, hex: &str) -> Result<Verdict> {
+        match self.rpc.call::<Box<RawValue>>("getwork", json!([hex])).await {
+            Ok(reply) if reply.result.get() == "true" => {
+                let (solved, _) = Header::from_work(&hex::decode(hex)?)?;
+                self.height.set(solved.height().saturating_add(1));
+                Ok(Verdict::Accepted)
+            }
+            Ok(_) => Ok(Verdict::Rejected("dcrd gives its reason only in its own log".into())),
+            Err(error) => {
+                let refusal =
+                    Refusal::of(&error).filter(|refusal| JUDGING_CODES.contains(&refusal.code));
+                refusal.map(|refusal| Verdict::Rejected(refusal.message.clone())).ok_or(error)
+            }
         }
-        Ok(verdict)
+    }
+}
+
+impl SubmitCalls for Submitter {
+    fn submit<'a>(&'a self, submission: Submission<'a>) -> LocalBoxFuture<'a, Result<Verdict>> {
+        self.ask_verdict(submission.hex).boxed_local()
     }
 
-    fn may_resend(&self, hex: &str, parent: &[u8; 32]) -> bool {
-        let data = hex::decode(hex).unwrap_or_default();
-        Header::from_work(&data).is_ok_and(|(header, _)| header.field(PARENT) == *parent)
+    fn locate<'a>(&'a self, name: &'a str) -> LocalBoxFuture<'a, Result<Option<Place>>> {
+        locate(&self.rpc, name).boxed_local()
+    }
+
+    fn settled_block(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
+        settled_block(&self.rpc).boxed_local()
     }
 }

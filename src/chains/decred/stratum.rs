@@ -10,13 +10,13 @@ use super::header::{EXTRA_DATA, Hash, Header, LENGTH, NONCE, TIME};
 use super::job::Job;
 use super::network::Network;
 use crate::engine::Verified;
-use crate::net::stratum::{Extranonce, JobFormat, Manners, Params, Terms};
+use crate::net::pool::{Extranonce, JobFormat, Params, PoolQuirks, Terms};
 
 /// dcrpool allows five requests a second, and loses a share that comes sooner.
 const REQUEST_SPACING: Duration = Duration::from_millis(220);
-/// dcrpool rebuilds the header from its own four bytes of extra data and these four.
+/// The extranonce2. dcrpool rebuilds the header from its own four bytes of extra data and these.
 const OUR_BYTES: Range<usize> = EXTRA_DATA + 4..EXTRA_DATA + 8;
-/// The older pools send twelve bytes, have us overwrite the first, and take all twelve back.
+/// The older pools send twelve bytes, have us overwrite the first four, and take all twelve back.
 const LEGACY_OUR_BYTES: Range<usize> = EXTRA_DATA..EXTRA_DATA + 4;
 const LEGACY_SENT_BYTES: Range<usize> = EXTRA_DATA..EXTRA_DATA + 12;
 const STAKE_VERSION: usize = LENGTH - 4;
@@ -30,21 +30,23 @@ pub struct Jobs {
 impl JobFormat for Jobs {
     type Job = Job;
 
-    fn manners(&self) -> Manners {
-        Manners {
+    fn quirks(&self) -> PoolQuirks {
+        PoolQuirks {
+            work_per_difficulty: self.network.scale().target(1.0).hashes(),
+            is_strict: true,
             request_spacing: REQUEST_SPACING,
-            keep_alive: Some(self.network.pool_patience / 2),
+            keep_alive: Some(self.network.pool_idle_timeout / 2),
             agent_advice: "; dcrpool admits only miners that it knows, so try --user-agent \
                            decred-gominer/2.1.0+orecart, or cpuminer/1.0.0 on a test network",
-            ..Manners::default()
+            ..PoolQuirks::default()
         }
     }
 
     fn job(&self, notify: Params, terms: &Terms) -> Result<Job> {
-        let (version, mut parent) =
-            (notify.array::<4>(5, "version")?, notify.array::<32>(1, "previous hash")?);
-        let (mut body, Extranonce { prefix, size }) =
-            (notify.bytes(2, "partial header")?, &terms.extranonce);
+        let version = notify.array::<4>(5, "version")?;
+        let mut parent = notify.array::<32>(1, "previous hash")?;
+        let mut body = notify.bytes(2, "partial header")?;
+        let Extranonce { prefix, size } = &terms.extranonce;
         let is_legacy = match body.len() {
             144 => false,
             108 => true,
@@ -79,7 +81,7 @@ impl JobFormat for Jobs {
 
         let target = header.target()?;
         self.network.check_work(target)?;
-        // A regnet's vote is not in the header, so there the user's word counts.
+        // On regnet the height does not tell which hash is in force, so the user's choice comes first.
         let by_height = self.network.hash_at(header.height());
         let hash = if is_legacy {
             self.decred.agree(Hash::Blake256)?
@@ -87,12 +89,14 @@ impl JobFormat for Jobs {
             self.decred.0.unwrap_or(by_height)
         };
         let mut job = Job::new(hash, header, self.network.scale().target(terms.difficulty));
-        (job.scale, job.extranonce) = (self.network.scale(), ours);
+        job.scale = self.network.scale();
+        job.extranonce = ours;
         Ok(job)
     }
 
     fn share(&self, winner: &Verified<Job>) -> Vec<String> {
-        let (job, header) = (winner.job(), winner.job().header_at(*winner.proof()));
+        let job = winner.job();
+        let header = winner.job().header_at(*winner.proof());
         let [time, nonce] = [TIME, NONCE].map(|offset| header.word(offset));
         if job.extranonce == LEGACY_OUR_BYTES {
             vec![

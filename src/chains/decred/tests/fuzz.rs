@@ -2,14 +2,15 @@
 
 use serde_json::json;
 
-use super::header::Hash;
-use super::network::MAINNET;
-use super::stratum::Jobs;
-use super::{Decred, KNOWN_BLOCKS, node};
-use crate::chains::fuzz::{mine, refusal, result, verify};
-use crate::fuzz::{Target, expect, lines, texts};
-use crate::net::Scripted;
-use crate::net::stratum::fuzz::{self as pool, call, play_v1, reply};
+use crate::chains::decred::header::Hash;
+use crate::chains::decred::network::MAINNET;
+use crate::chains::decred::stratum::Jobs;
+use crate::chains::decred::{Decred, KNOWN_BLOCKS, node};
+use crate::chains::tests::fuzz::{mine, refusal, result, verify};
+use crate::net::pool::tests::fuzz as pool;
+use crate::net::pool::tests::fuzz::{call, play_v1, reply};
+use crate::net::tests::scripted::Scripted;
+use crate::tests::fuzz::{Target, expect, lines, texts};
 
 pub const TARGETS: &[Target] = &[
     Target {
@@ -35,7 +36,8 @@ fn padded((hash, header): (Hash, &str)) -> String {
 fn pool_sessions() -> Vec<Vec<u8>> {
     let session = |(hash, header): (Hash, &str)| {
         let is_legacy = hash == Hash::Blake256;
-        let (version, parent) = (&header[..8], &header[8..72]);
+        let version = &header[..8];
+        let parent = &header[8..72];
         let (body, extranonce) = if is_legacy {
             (&header[72..288], "ab".repeat(12))
         } else {
@@ -55,10 +57,22 @@ fn pool_sessions() -> Vec<Vec<u8>> {
 
 fn node_sessions() -> Vec<Vec<u8>> {
     let [old, new] = KNOWN_BLOCKS.map(|block| result(json!({ "data": padded(block) })));
-    let (yes, no, header) = (result(json!(true)), result(json!(false)), result(json!({})));
+    let yes = result(json!(true));
+    let no = result(json!(false));
+    let header = result(json!({ "confirmations": 1 }));
     vec![lines([new, yes, no.clone(), header]), lines([old, no, refusal(-8)])]
 }
 
 fn getwork(input: &[u8]) -> bool {
-    Scripted::play(input, async |node| mine(&node, node::scripted(&node), expect::winners).await)
+    Scripted::play(input, async |node| {
+        let calls = node::Getwork::new(
+            Decred(None),
+            MAINNET,
+            node.rpc(),
+            Default::default(),
+            &node.reporter,
+        );
+        let submitter = node::Submitter { rpc: node.rpc(), height: Default::default() };
+        mine(&node, calls, submitter, node::read_saved, expect::winners).await
+    })
 }

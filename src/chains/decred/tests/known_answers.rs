@@ -5,13 +5,16 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::header::TIME;
-use super::*;
-use crate::chains::conformance::{assert_agrees_on, first_device, options};
-use crate::engine::{Reporter, Verdict};
-use crate::net::stratum::Dialect;
-use crate::net::stratum::replay::Client;
-use crate::vectors::{self, text};
+use crate::chains::common::scan;
+use crate::chains::decred::blake::Unrolled;
+use crate::chains::decred::header::TIME;
+use crate::chains::decred::*;
+use crate::chains::tests::conformance::{HashAlgorithm, assert_agrees_on, first_device, options};
+use crate::engine::{Inline, Lease, Reporter, Verdict};
+use crate::net::pool::Dialect;
+use crate::net::pool::tests::replay::Client;
+use crate::tests::vectors;
+use crate::tests::vectors::text;
 
 fn assert_solo_jobs_agree(searcher: &mut dyn Searcher<Job>, what: &str) {
     let mut rng = fastrand::Rng::with_seed(5);
@@ -21,26 +24,35 @@ fn assert_solo_jobs_agree(searcher: &mut dyn Searcher<Job>, what: &str) {
     }
 }
 
-/// The tests of every algorithm reach only the nonce, and the streams that this processor takes.
+/// The tests of every algorithm reach only the nonce.
 #[test]
-fn every_simd_level_agrees_with_the_plain_check_for_either_counter_in_one_stream_or_two() {
+fn every_simd_level_agrees_with_the_plain_check_when_counting_late() {
     for simd in Simd::supported() {
-        for mut searcher in [search::in_streams::<1>(simd), search::in_streams::<2>(simd)] {
-            let level = simd.level().to_string();
-            assert_solo_jobs_agree(&mut *searcher, &level);
-            for hash in [Hash::Blake3, Hash::Blake256] {
-                assert_agrees_on(Decred(Some(hash)).test_job(), &mut *searcher, &level);
-            }
-        }
+        assert_solo_jobs_agree(&mut *search::on_cpu(simd), &simd.level().to_string());
     }
+}
+
+/// Few processors mine in two streams, so one form of that is tried on any.
+#[test]
+fn two_streams_agree_with_the_plain_check() {
+    let mut searcher = Inline::new(scan::CPU_GRANULE, |job: &Job, lease: Lease, threshold| {
+        let head = Unrolled::<true, false>(search::head(job, lease.start));
+        scan::lanes::<2>(Simd::best(), head, lease, threshold)
+    });
+    assert_agrees_on(Decred(Some(Hash::Blake3)).test_job(), &mut searcher, "two streams");
 }
 
 #[test]
 #[ignore = "needs an OpenCL device"]
 fn opencl_kernels_agree_with_the_plain_check_when_counting_late() {
-    let (device, cache) = (first_device(), tempfile::tempdir().unwrap());
-    let tested =
-        crate::chains::open_opencl(&Decred(None), &device, &options(&cache), &Reporter::new(drop));
+    let device = first_device();
+    let cache = tempfile::tempdir().unwrap();
+    let tested = crate::chains::common::algorithm::open_opencl(
+        &Decred(None),
+        &device,
+        &options(&cache),
+        &Reporter::new(drop),
+    );
     assert_solo_jobs_agree(&mut *tested.unwrap().into_searcher(), "OpenCL");
 }
 
@@ -73,10 +85,8 @@ fn a_legacy_job_rebuilds_a_real_block_and_is_submitted_big_endian() {
     let header = known_header(Hash::Blake256);
     let parent: Vec<u8> =
         header.0[4..36].chunks(4).flat_map(|word| word.iter().rev()).copied().collect();
-    let (body, time) = (
-        hex::encode(&header.with(NONCE, &[0; 4]).0[36..144]),
-        format!("{:08x}", header.word(TIME)),
-    );
+    let body = hex::encode(&header.with(NONCE, &[0; 4]).0[36..144]);
+    let time = format!("{:08x}", header.word(TIME));
     let job = json!([
         "job",
         hex::encode(parent),
@@ -102,7 +112,8 @@ fn a_legacy_job_rebuilds_a_real_block_and_is_submitted_big_endian() {
 #[test]
 fn a_pool_job_varies_only_the_nonce_and_our_four_bytes_under_the_hash_in_force() {
     for hash in [Hash::Blake3, Hash::Blake256] {
-        let (header, mut pool) = (known_header(hash), client("mainnet"));
+        let header = known_header(hash);
+        let mut pool = client("mainnet");
         pool.start(&json!("aabbccdd"), &json!(8), &notify(&header)).unwrap();
         let job = pool.job(&json!("job"));
         let last = job.header_at(crate::engine::Job::space(&*job).indexes.end - 1);
@@ -128,7 +139,8 @@ fn work_for_another_network_names_the_setting() {
 
 #[test]
 fn shares_are_spaced_and_a_quiet_miner_keeps_its_connection_alive() {
-    let (mut pool, began) = (client("simnet"), Instant::now());
+    let mut pool = client("simnet");
+    let began = Instant::now();
     pool.start(
         &json!("aabbccdd"),
         &json!(4),
@@ -139,7 +151,8 @@ fn shares_are_spaced_and_a_quiet_miner_keeps_its_connection_alive() {
 
     let mut last_spoke = Instant::now();
     for _ in 0..15 {
-        let (due, sent) = (pool.session.deadline(), pool.sent.len());
+        let due = pool.session.deadline();
+        let sent = pool.sent.len();
         assert!(due - last_spoke < Duration::from_secs(30));
         pool.session.wake(due, 0.0).unwrap();
         pool.drain();
@@ -156,7 +169,8 @@ fn vectors_of_shares_that_dcrpool_accepted() {
     for case in ["solved", "from_tests"].iter().flat_map(|name| recording[name].as_array().unwrap())
     {
         // We never roll the time, so the job is given the one that was submitted.
-        let (mut job, submit) = (case["notify"].clone(), &case["submit"]);
+        let mut job = case["notify"].clone();
+        let submit = &case["submit"];
         let mut body = text(&job[2]).to_owned();
         body.replace_range(200..208, text(&submit[3]));
         job[2] = body.into();
@@ -190,7 +204,9 @@ fn vectors_of_dcrpool_sessions() {
     let error = client("simnet").answer("mining.subscribe", refusal).unwrap_err().to_string();
     assert!(error.contains("is unsupported") && error.contains("--user-agent"), "{error}");
 
-    let (mut pool, mut request, mut wins) = (client("simnet"), Value::Null, Vec::new());
+    let mut pool = client("simnet");
+    let mut request = Value::Null;
+    let mut wins = Vec::new();
     let mut job = None;
     for entry in recording["connections"][2]["lines"].as_array().unwrap() {
         if let Some(sent) = line(entry, "client") {
