@@ -1,110 +1,59 @@
-//! The search on a CPU thread: from the DAG once there is one, and from the cache until then.
+//! Ethash on a CPU, a batch of nonces at a time.
 
-use std::sync::{Arc, Weak};
-use std::time::Instant;
+use std::array::from_fn;
 
-use anyhow::{Context, Result};
-use parking_lot::Mutex;
+use bytemuck::must_cast;
 
-use super::ACCESSES;
-use super::batch::{BATCH, Hasher};
-use super::epoch::Epoch;
-use super::host_dag::{CHUNK_PAGES, HostDag};
-use super::job::{DagPlan, Job};
-use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape};
-use crate::simd::Simd;
+use crate::chains::dag::batch::{BATCH, Hasher, Mixes, Modulus, Walks, absorb, fnv, pick};
+use crate::chains::dag::cpu::CpuHash;
+use crate::chains::dag::host_dag::Chunks;
+use crate::chains::dag::job::Job;
+use crate::chains::dag::keccak::{Block, RATE_256, RATE_512, hash_each};
+use crate::reference::ethash::ACCESSES;
 
-/// Under [`DagPlan::Meanwhile`], the pages to build for each that the search had to make.
-const BUILT_PER_MADE: i64 = 7;
-/// And the hashes before that starts: about a second's worth, so that a short run builds nothing.
-const HASHES_BEFORE_BUILDING: i64 = 8192;
-const CREDIT_PER_HASH: i64 = BUILT_PER_MADE * ACCESSES as i64;
+pub struct CpuEthash;
 
-/// The DAGs that a process's threads share.
-pub type SharedDags = Arc<Mutex<Vec<Weak<HostDag>>>>;
+impl CpuHash for CpuEthash {
+    const PAGES_PER_HASH: i64 = ACCESSES as i64;
 
-pub struct CpuSearch {
-    simd: Simd,
-    shared: SharedDags,
-    dag: Option<Arc<HostDag>>,
-    /// The pages that this thread may build now.
-    credit: i64,
-    found: Option<Vec<Index>>,
-}
+    fn top_words(
+        &mut self,
+        job: &Job,
+        hasher: Hasher,
+        dag: Option<&Chunks>,
+        first: u64,
+    ) -> [u32; BATCH] {
+        let header: [u32; 8] = must_cast(job.header);
+        let mut blocks: [_; BATCH] = from_fn(|hash| {
+            Block::new(
+                &header,
+                &must_cast::<_, [u32; 2]>(first.wrapping_add(hash as u64)),
+                RATE_512,
+            )
+        });
+        hash_each(hasher.simd, &mut blocks);
+        let seeds = blocks.each_ref().map(Block::digest);
 
-impl CpuSearch {
-    pub fn new(simd: Simd, shared: SharedDags) -> Self {
-        Self {
-            simd,
-            shared,
-            dag: None,
-            credit: -HASHES_BEFORE_BUILDING * CREDIT_PER_HASH,
-            found: None,
-        }
-    }
-
-    fn dag_of(&mut self, epoch: Epoch) -> Result<Arc<HostDag>> {
-        let mut shared = self.shared.lock();
-        shared.retain(|dag| dag.strong_count() > 0);
-        let held: Vec<_> = shared.iter().filter_map(Weak::upgrade).collect();
-        let dag = match held.iter().find(|dag| dag.epoch == epoch) {
-            Some(dag) => dag.clone(),
-            None => {
-                // Other threads may be in their last launch with an old one, which is as good as free.
-                let dag =
-                    Arc::new(HostDag::new(epoch, held.iter().map(|old| old.bytes_held()).sum())?);
-                shared.push(Arc::downgrade(&dag));
-                dag
+        let mut mixes = Mixes::<32, BATCH>(seeds.map(|seed| must_cast([seed, seed])));
+        let salts = seeds.map(|seed| seed[0]);
+        let rows = Modulus::new(hasher.epoch.pages);
+        match dag {
+            Some(table) => {
+                hasher.simd.run(Walks { mixes: &mut mixes, salts, steps: ACCESSES, table, rows })
             }
-        };
-        Ok(self.dag.insert(dag).clone())
-    }
-}
-
-impl Searcher<Job> for CpuSearch {
-    fn shape(&self) -> Shape {
-        Shape { depth: 1, granule: BATCH as u64, largest: 1 << 31 }
-    }
-
-    fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
-        let epoch = job.light.epoch;
-        self.dag.take_if(|dag| dag.epoch != epoch);
-        // Before the cache, so that a DAG that cannot fit is refused at once.
-        let dag = (job.plan == DagPlan::First).then(|| self.dag_of(epoch)).transpose()?;
-        let Some(cache) = job.light.build(preparation)? else { return Ok(()) };
-        job.next.iter().for_each(|next| next.build_in_background());
-        let Some(dag) = dag else { return Ok(()) };
-        let began = Instant::now();
-        while dag.finished().is_none() && !(preparation.is_cancelled)() {
-            if let Some(tenths) = dag.build_a_chunk(Hasher { simd: self.simd, epoch, cache })? {
-                preparation.note(&format!("the DAG of epoch {} is {tenths}0% built", epoch.number));
-            }
+            None => (0..ACCESSES).for_each(|step| {
+                let pages =
+                    hasher.pages(from_fn(|hash| pick(&mixes.0[hash], salts[hash], step, rows)));
+                mixes.0.iter_mut().zip(&pages).for_each(|(mix, page)| absorb(mix, page));
+            }),
         }
-        preparation.figure("dag_seconds", began.elapsed().as_secs_f64());
-        Ok(())
-    }
 
-    fn launch(&mut self, job: &Job, lease: Lease, bar: Bar) -> Result<()> {
-        let hasher = Hasher { simd: self.simd, epoch: job.light.epoch, cache: job.light.nodes()? };
-        let chunks = self.dag.as_deref().and_then(HostDag::finished);
-        let mut found = Vec::new();
-        for first in (lease.start..lease.end()).step_by(BATCH) {
-            let words = hasher.top_words(chunks.as_ref(), &job.header, job.nonce_at(first));
-            let hashes = (first..lease.end()).zip(words);
-            found.extend(hashes.filter(|&(_, word)| word <= bar.threshold).map(|(index, _)| index));
+        for ((block, seed), mix) in blocks.iter_mut().zip(&seeds).zip(mixes.0) {
+            let quads: [[u32; 4]; 8] = must_cast(mix);
+            *block =
+                Block::new(seed, &quads.map(|[a, b, c, d]| fnv(fnv(fnv(a, b), c), d)), RATE_256);
         }
-        self.found = Some(found);
-        if chunks.is_none() && job.plan == DagPlan::Meanwhile {
-            self.credit += lease.count as i64 * CREDIT_PER_HASH;
-            while self.credit > 0 {
-                self.dag_of(hasher.epoch)?.build_a_chunk(hasher)?;
-                self.credit -= CHUNK_PAGES as i64;
-            }
-        }
-        Ok(())
-    }
-
-    fn collect(&mut self) -> Result<Harvest<Index>> {
-        self.found.take().map(Harvest::Complete).context("no launch is in flight")
+        hash_each(hasher.simd, &mut blocks);
+        blocks.each_ref().map(|block| block.digest()[0].swap_bytes())
     }
 }

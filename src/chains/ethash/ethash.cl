@@ -5,7 +5,7 @@
 #define PAGE_TEAM TEAM(PAGE_QUADS)
 #define PAGE_QUADS_HELD (PAGE_QUADS / PAGE_TEAM)
 
-// What the last Keccak takes.
+// The input of the final Keccak: the seed and the mix hash.
 typedef struct {
     uint4 seed[NODE_QUADS];
     union {

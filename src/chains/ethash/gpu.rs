@@ -1,53 +1,45 @@
-//! The search on OpenCL, and which DAGs the device holds for it.
+//! The search on OpenCL.
 
-use std::sync::Arc;
-use std::time::Instant;
+use anyhow::{Result, ensure};
 
-use anyhow::{Context, Result, ensure};
+use crate::chains::dag::device_dags::DeviceDags;
+use crate::chains::dag::job::Job;
+use crate::chains::dag::{self, COOPERATE, Layout};
+use crate::engine::{
+    Index, LaunchLimits, LaunchResult, Lease, Preparation, ReportThreshold, Searcher,
+};
+use crate::opencl::{
+    self, Compiler, GROUP_SIZE, Kernel, Launches, SourceFile, TuningParam, Variant,
+};
 
-use super::device_dag::{Builder, Damaged, DeviceDag, bytes_needed};
-use super::epoch::Epoch;
-use super::job::Job;
-use super::light::Light;
-use crate::engine::{Bar, Harvest, Index, Lease, Preparation, Searcher, Shape};
-use crate::opencl::{self, Compiler, GROUP_SIZE, Kernel, Knob, Launches, SourceFile, Variant};
-
-const FILES: [SourceFile; 4] = [
-    opencl::source_file!("keccak.cl"),
-    opencl::source_file!("walk.cl"),
-    opencl::source_file!("dag.cl"),
-    opencl::source_file!("ethash.cl"),
-];
-const COOPERATE: &str = "COOPERATE";
+const FILES: [SourceFile; 4] =
+    [dag::KECCAK, dag::WALK, dag::GENERATE, opencl::source_file!("ethash.cl")];
 const IN_FLIGHT: &str = "IN_FLIGHT";
-/// The work-items that read a page together.
+/// The number of work-items that read a page together.
 const TEAM: u32 = 8;
 const DEPTH: usize = 2;
-const BUILD_ATTEMPTS: u32 = 3;
-/// Doubles with each rebuild, so that bad memory does not keep a device building for ever.
-const ERRORS_BEFORE_REBUILD: u32 = 3;
 
-pub struct Design;
+pub struct KernelSpec;
 
-impl opencl::Design for Design {
+impl opencl::KernelSpec for KernelSpec {
     type Job = Job;
 
     fn files(&self) -> &[SourceFile] {
         &FILES
     }
 
-    fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
+    fn params(&self, device: &opencl::Device) -> Vec<TuningParam> {
         if device.is_gpu {
             vec![
-                Knob::new(GROUP_SIZE, &[64, 128]),
-                Knob::new(COOPERATE, &[1]),
-                Knob::new(IN_FLIGHT, &[8, 4, 2]),
+                TuningParam::new(GROUP_SIZE, &[64, 128]),
+                TuningParam::new(COOPERATE, &[1]),
+                TuningParam::new(IN_FLIGHT, &[8, 4, 2]),
             ]
         } else {
             vec![
-                Knob::new(GROUP_SIZE, &[16]),
-                Knob::new(COOPERATE, &[0]),
-                Knob::new(IN_FLIGHT, &[1]),
+                TuningParam::new(GROUP_SIZE, &[16]),
+                TuningParam::new(COOPERATE, &[0]),
+                TuningParam::new(IN_FLIGHT, &[1]),
             ]
         }
     }
@@ -58,19 +50,11 @@ impl opencl::Design for Design {
 }
 
 pub struct DeviceSearch {
-    device: opencl::Device,
-    /// For a DAG in one buffer, and in several.
+    /// The search kernels: for a DAG in one buffer, and for a split one.
     kernels: [Kernel; 2],
     launches: Launches,
     granule: u64,
-    builder: Builder,
-    current: Option<DeviceDag>,
-    /// The next epoch's, built beside the search.
-    spare: Option<DeviceDag>,
-    /// An epoch whose spare is not worth another try.
-    no_spare_for: Option<Epoch>,
-    errors: u32,
-    errors_allowed: u32,
+    pub(super) dags: DeviceDags,
 }
 
 impl DeviceSearch {
@@ -82,138 +66,33 @@ impl DeviceSearch {
         );
         let program = compiler.build(variant)?;
         Ok(Self {
-            device: compiler.device.clone(),
             kernels: [program.kernel("search_whole")?, program.kernel("search_split")?],
             launches: Launches::new(compiler, DEPTH)?,
             granule: u64::from(compiler.device.compute_units * group_size),
-            builder: Builder::new(compiler, program.kernel("generate")?)?,
-            current: None,
-            spare: None,
-            no_spare_for: None,
-            errors: 0,
-            errors_allowed: ERRORS_BEFORE_REBUILD,
+            dags: DeviceDags::new(compiler, &program, Layout { row_pages: 1 })?,
         })
-    }
-
-    fn check_room(&self, epoch: Epoch) -> Result<()> {
-        let needed = bytes_needed(epoch);
-        let available =
-            self.device.memory_limit.min(self.builder.largest_dag() + epoch.cache_bytes());
-        ensure!(needed <= available, super::too_large(epoch, needed, available));
-        Ok(())
-    }
-
-    /// Leaves `current` built, unless the job is cancelled.
-    fn build(&mut self, light: &Arc<Light>, preparation: &Preparation) -> Result<()> {
-        let mut attempts = 0;
-        loop {
-            let mut dag = match self.current.take() {
-                Some(dag) => dag,
-                None => {
-                    self.spare = None;
-                    // Their buffers are not free while a launch reads them.
-                    self.launches.wait_for_all()?;
-                    self.builder.begin(light)?
-                }
-            };
-            attempts += 1;
-            match self.builder.finish(&mut dag, preparation) {
-                Ok(()) => {
-                    self.current = Some(dag);
-                    return Ok(());
-                }
-                Err(error) if error.is::<Damaged>() && attempts < BUILD_ATTEMPTS => {
-                    preparation.note(&format!("{error}; building it again"));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-    }
-
-    fn drop_if_suspect(&mut self, preparation: &Preparation) -> Result<()> {
-        if self.errors >= self.errors_allowed
-            && let Some(dag) = self.current.take()
-        {
-            let (errors, bad) = (self.errors, self.builder.bad_samples(&dag)?);
-            preparation.note(&format!(
-                "rebuilding the DAG after {errors} wrong results; {bad} sampled pages were wrong"
-            ));
-            (self.errors, self.errors_allowed) = (0, self.errors_allowed.saturating_mul(2));
-        }
-        Ok(())
-    }
-
-    /// Works on the next epoch's DAG, if its cache is ready and there is room for both.
-    fn look_ahead(&mut self, job: &Job) -> Result<()> {
-        let Some(next) = job.next.as_ref().filter(|next| next.if_built().is_some()) else {
-            return Ok(());
-        };
-        let both = job.light.epoch.dag_bytes() + bytes_needed(next.epoch);
-        if both > self.device.memory_budget || self.no_spare_for == Some(next.epoch) {
-            return Ok(());
-        }
-        let mut spare = match self.spare.take().filter(|dag| dag.light.epoch == next.epoch) {
-            Some(spare) => spare,
-            None => self.builder.begin(next)?,
-        };
-        self.builder.nudge(&mut spare)?;
-        self.spare = Some(spare);
-        Ok(())
     }
 }
 
 impl Searcher<Job> for DeviceSearch {
-    fn shape(&self) -> Shape {
-        Shape { depth: DEPTH, granule: self.granule, largest: 1 << 31 }
+    fn limits(&self) -> LaunchLimits {
+        LaunchLimits { depth: DEPTH, granule: self.granule, largest: 1 << 31 }
     }
 
     fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
-        let epoch = job.light.epoch;
-        let is_wanted = |dag: &DeviceDag| dag.light.epoch == epoch;
-        if !self.current.as_ref().is_some_and(is_wanted) {
-            self.check_room(epoch)?;
-            // The old one stays for now: freeing it would hold up the first launch.
-            let spare = self.spare.take().filter(is_wanted);
-            self.spare = std::mem::replace(&mut self.current, spare);
-            (self.errors, self.errors_allowed) = (0, ERRORS_BEFORE_REBUILD);
-        }
-        self.drop_if_suspect(preparation)?;
-        if !self.current.as_ref().is_some_and(DeviceDag::is_built) {
-            if job.light.build(preparation)?.is_none() {
-                return Ok(());
-            }
-            let began = Instant::now();
-            self.build(&job.light, preparation).with_context(|| {
-                format!(
-                    "could not build the DAG of epoch {}, which needs {} bytes",
-                    epoch.number,
-                    bytes_needed(epoch)
-                )
-            })?;
-            if self.current.as_ref().is_some_and(DeviceDag::is_built) {
-                let took = began.elapsed();
-                preparation.figure("dag_seconds", took.as_secs_f64());
-                preparation.note(&format!(
-                    "built the DAG of epoch {} in {:.2} s",
-                    epoch.number,
-                    took.as_secs_f64()
-                ));
-            }
-        }
-        job.next.iter().for_each(Light::build_in_background);
-        Ok(())
+        self.dags.prepare(job, &self.launches, preparation)
     }
 
     fn was_wrong(&mut self) -> bool {
-        self.errors += 1;
-        self.errors >= self.errors_allowed
+        self.dags.was_wrong()
     }
 
-    fn launch(&mut self, job: &Job, lease: Lease, bar: Bar) -> Result<()> {
-        let dag = self.current.as_ref().context("there is no DAG")?;
-        let (first, count) = (job.nonce_at(lease.start), u32::try_from(lease.count)?);
-        let (kernel, [a, b, c, d]) =
-            (&self.kernels[usize::from(dag.table.split_bits > 0)], dag.pieces());
+    fn launch(&mut self, job: &Job, lease: Lease, threshold: ReportThreshold) -> Result<()> {
+        let dag = self.dags.prepared()?;
+        let first = job.nonce_at(lease.start);
+        let count = u32::try_from(lease.count)?;
+        let kernel = &self.kernels[usize::from(dag.table.split_bits > 0)];
+        let [a, b, c, d] = dag.pieces();
         self.launches.start(lease, |slot| {
             slot.queue.run(
                 kernel,
@@ -221,7 +100,7 @@ impl Searcher<Job> for DeviceSearch {
                     &job.header,
                     &first,
                     &count,
-                    &bar.threshold,
+                    &threshold.value,
                     &slot.results,
                     &dag.table,
                     a,
@@ -232,25 +111,11 @@ impl Searcher<Job> for DeviceSearch {
                 lease.count,
             )
         })?;
-        // A device that cannot make the spare can still mine, and builds that DAG when it is due.
-        if self.look_ahead(job).is_err() {
-            self.no_spare_for = job.next.as_ref().map(|next| next.epoch);
-        }
+        self.dags.look_ahead(job);
         Ok(())
     }
 
-    fn collect(&mut self) -> Result<Harvest<Index>> {
+    fn collect(&mut self) -> Result<LaunchResult<Index>> {
         self.launches.finish()
-    }
-}
-
-#[cfg(test)]
-impl DeviceSearch {
-    pub fn damage(&mut self, pages: usize) {
-        self.builder.damage(self.current.as_mut().unwrap(), pages);
-    }
-
-    pub fn spare_is_built(&self) -> bool {
-        self.spare.as_ref().is_some_and(DeviceDag::is_built)
     }
 }

@@ -3,19 +3,19 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use super::account::Account;
-use crate::chains::ethash::job::{Extranonce, Job};
-use crate::chains::ethash::offers::{Offer, read_quantity, read_target};
-use crate::chains::ethash::wire;
-use crate::chains::target::{Scale, Target};
+use crate::chains::common::target::{Scale, Target};
+use crate::chains::dag::account::Account;
+use crate::chains::dag::job::{Extranonce, Job};
+use crate::chains::dag::offer::{Offer, read_quantity, read_target};
+use crate::chains::dag::wire;
 use crate::engine::{Verdict, Verified};
 use crate::net::Server;
-use crate::net::stratum::{Params, Reply};
+use crate::net::pool::{Params, Reply};
 
 const NICEHASH: &str = "EthereumStratum/1.0.0";
 const EIP_1571: &str = "EthereumStratum/2.0.0";
 
-/// Numbered as in ethminer's schemes.
+/// The Stratum dialects, numbered as in ethminer's URL schemes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
     Plain = 0,
@@ -28,30 +28,29 @@ pub enum Kind {
 pub type Call = (&'static str, Value);
 
 /// What the pool has set for the jobs to come.
+#[derive(Default)]
 pub struct Terms {
-    target: Target,
+    /// Until it is set, difficulty 1 applies.
+    pub target: Option<Target>,
     extranonce: Extranonce,
     epoch: Option<u64>,
 }
 
-/// NiceHash's unit, which is Bitcoin's.
+/// NiceHash's difficulty 1, which is the same as Bitcoin's.
 fn difficulty_one() -> Scale {
     Scale::new(0xffff, 208)
 }
 
 impl Terms {
-    pub fn new() -> Self {
-        Self {
-            target: difficulty_one().target(1.0),
-            extranonce: Extranonce::default(),
-            epoch: None,
-        }
-    }
-
     pub fn set_difficulty(&mut self, params: Params) -> Result<()> {
         let difficulty = params.number(0, "difficulty")?;
         ensure!(difficulty > 0.0, "the difficulty is {difficulty}, and must be above zero");
-        self.target = difficulty_one().target(difficulty);
+        self.target = Some(difficulty_one().target(difficulty));
+        Ok(())
+    }
+
+    pub fn set_target(&mut self, params: Params) -> Result<()> {
+        self.target = Some(read_target(params.text(0, "target")?)?);
         Ok(())
     }
 
@@ -68,7 +67,7 @@ impl Terms {
                 .map(|value| value.as_str().with_context(|| format!("the {name} is not a string")))
                 .transpose()
         };
-        self.target = text("target")?.map_or(Ok(self.target), read_target)?;
+        self.target = text("target")?.map(read_target).transpose()?.or(self.target);
         self.extranonce = text("extranonce")?.map_or(Ok(self.extranonce), Extranonce::read)?;
         self.epoch = read_quantity(&changes["epoch"]).or(self.epoch);
         Ok(())
@@ -76,9 +75,10 @@ impl Terms {
 }
 
 impl Kind {
-    /// Plain stratum takes any answer for a yes, so it is last.
+    /// open-ethereum-pool and its forks speak eth-proxy, and ban an address after five unknown methods,
+    /// so that comes first. Plain stratum takes almost any answer as success, so it comes last.
     pub const IN_DETECTION_ORDER: [Self; 4] =
-        [Self::Eip1571, Self::NiceHash, Self::Proxy, Self::Plain];
+        [Self::Proxy, Self::Eip1571, Self::NiceHash, Self::Plain];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -90,7 +90,7 @@ impl Kind {
     }
 
     /// Adds the members that this dialect has beside the id, the method and the parameters.
-    pub fn dress(self, mut request: Value, account: &Account) -> Value {
+    pub fn add_members(self, mut request: Value, account: &Account) -> Value {
         if matches!(self, Self::Plain | Self::Proxy) {
             request["jsonrpc"] = "2.0".into();
             account.worker.iter().for_each(|worker| request["worker"] = json!(worker));
@@ -107,7 +107,8 @@ impl Kind {
             Self::Proxy => ("eth_submitLogin", json!([account.wallet, account.password.reveal()])),
             Self::NiceHash => ("mining.subscribe", json!([agent, NICEHASH])),
             Self::Eip1571 => {
-                let (host, port) = (server.bare_host(), format!("{:x}", server.port));
+                let host = server.url.bare_host();
+                let port = format!("{:x}", server.url.port);
                 (
                     "mining.hello",
                     json!({ "agent": agent, "host": host, "port": port, "proto": EIP_1571 }),
@@ -130,6 +131,7 @@ impl Kind {
     /// Reads `mining.notify`: the work, and whether it ends the jobs before it.
     pub fn offer(self, params: Params, terms: &Terms) -> Result<(Offer, bool)> {
         let &Terms { target, extranonce, epoch } = terms;
+        let target = target.unwrap_or(difficulty_one().target(1.0));
         let is_true =
             |position| params.optional(position).is_some_and(|flag| *flag == true || flag == "1");
         let (seed, height) = match self {
@@ -157,7 +159,7 @@ impl Kind {
         ))
     }
 
-    /// `token` is what the pool answered to the login.
+    /// The call that submits a share. `token` is what the pool answered to the login.
     pub fn share(
         self,
         winner: &Verified<Job>,
@@ -176,7 +178,7 @@ impl Kind {
     }
 
     pub fn verdict(self, reply: &Reply) -> Verdict {
-        // EIP-1571 needs no result for a yes, and its 2xx errors are remarks on one.
+        // In EIP-1571 an acceptance needs no result, and a 2xx error is an acceptance with a remark.
         let is_silent_yes = reply.refusal.is_none() && reply.result != false;
         if self == Self::Eip1571 && (is_silent_yes || matches!(reply.code, Some(200..300))) {
             return Verdict::Accepted;

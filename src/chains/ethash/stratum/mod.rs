@@ -1,6 +1,5 @@
 //! Ethash's four Stratum dialects, and finding out which of them a pool speaks.
 
-mod account;
 mod detect;
 mod kind;
 mod session;
@@ -9,43 +8,56 @@ mod tests;
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::time::Instant;
 
 use anyhow::Result;
 
 use self::detect::Detector;
-use self::session::Session;
-use super::job::Job;
-use super::offers::Offers;
-use crate::cache::Cache;
-use crate::net::{self, Options, Server, Source};
-
-/// What outlasts a connection.
-struct Memory {
-    offers: Offers,
-    detector: Detector,
-    rig_id: String,
-}
+use self::kind::Kind;
+use self::session::{Memory, Session};
+use crate::chains::dag::job::Job;
+use crate::chains::dag::offer::JobMaker;
+use crate::net::pool::{Attempt, PoolMemory};
+use crate::net::{self, Server, Source};
+use crate::util::cache::Cache;
 
 pub fn source(
     server: Server,
-    offers: Offers,
+    offers: impl JobMaker + 'static,
     disk: &Cache,
-    options: &Options,
 ) -> Result<Box<dyn Source<Job>>> {
-    let start = sessions(&server, offers, Some(disk));
-    net::stratum::source_of(server, options, move |server, options| {
-        start(server, options, Instant::now())
-    })
+    let advice = offers.advice();
+    let start = sessions(&server, Box::new(offers), Some(disk));
+    net::pool::source_of(server, advice, start)
 }
 
-/// What opens each connection to a pool. The dialect that works is remembered on `disk`.
+/// For a chain of another algorithm whose servers all speak eth-proxy.
+pub fn eth_proxy_source(
+    server: Server,
+    offers: impl JobMaker + 'static,
+) -> Result<Box<dyn Source<Job>>> {
+    let advice = offers.advice();
+    net::pool::source_of(
+        server,
+        advice,
+        sessions_with(Detector::fixed(Kind::Proxy), Box::new(offers)),
+    )
+}
+
+/// Returns a function that starts each session with a pool. Its dialect is cached on `disk`.
 pub fn sessions(
     server: &Server,
-    offers: Offers,
+    offers: Box<dyn JobMaker>,
     disk: Option<&Cache>,
-) -> impl Fn(&Server, &Options, Instant) -> Session + use<> {
-    let (detector, rig_id) = (Detector::new(server, disk), super::wire::random_rig_id());
-    let memory = Rc::new(RefCell::new(Memory { offers, detector, rig_id }));
-    move |server, options, now| Session::start(memory.clone(), server, options, now)
+) -> impl Fn(&Server, Attempt) -> Session + use<> {
+    sessions_with(Detector::new(server, disk), offers)
+}
+
+fn sessions_with(
+    detector: Detector,
+    offers: Box<dyn JobMaker>,
+) -> impl Fn(&Server, Attempt) -> Session {
+    let rig_id = crate::chains::dag::wire::random_rig_id();
+    let memory =
+        Rc::new(RefCell::new(Memory { offers, detector, rig_id, pool: PoolMemory::default() }));
+    move |server, attempt| Session::start(memory.clone(), server, attempt)
 }

@@ -1,31 +1,32 @@
 //! One connection to an Ethash pool: greeting, login, jobs one way and shares the other.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 
-use super::Memory;
-use super::account::Account;
+use super::detect::Detector;
 use super::kind::{Call, Kind, Terms};
-use crate::chains::ethash::job::{Job, scale};
-use crate::chains::ethash::offers::{Offer, read_quantity};
-use crate::chains::ethash::{POLL_INTERVAL, wire};
+use crate::chains::dag::account::Account;
+use crate::chains::dag::job::Job;
+use crate::chains::dag::live_jobs::{LiveJobs, Notice};
+use crate::chains::dag::offer::{JobMaker, Offer, read_quantity};
+use crate::chains::dag::settings::reports_rate;
+use crate::chains::dag::wire;
+use crate::chains::dag::wire::{FIRST_REPORT, POLL_INTERVAL, REPORT_PERIOD};
 use crate::engine::{Event, Verified};
-use crate::net::stratum::{Action, Dialect, Link, MOST_LIVE_JOBS, Message, Params, Purpose, Reply};
-use crate::net::{Login, Options, Server};
+use crate::net::pool::{
+    Action, Attempt, Dialect, JsonLines, Link, Message, Outgoing, Params, PoolMemory, Purpose,
+    Reply,
+};
+use crate::net::{Login, Server};
 
-/// For a greeting that the pool may not know.
+/// The timeout for a greeting in a dialect that the pool may not know.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-/// For an eth-proxy pool that has been seen to push its jobs.
+/// The polling interval for an eth-proxy pool that has been seen to push its jobs.
 const SLOW_POLL_INTERVAL: Duration = Duration::from_secs(5);
-/// The first comes once the rate has settled.
-const FIRST_REPORT: Duration = Duration::from_secs(10);
-const REPORT_PERIOD: Duration = Duration::from_secs(60);
 
 enum Request {
     Greet,
@@ -33,7 +34,7 @@ enum Request {
     Authorize,
     Submit(Verified<Job>),
     Poll,
-    /// The answer changes nothing, and may never come.
+    /// A request whose answer changes nothing and may never come, such as a rate report.
     Courtesy,
 }
 
@@ -56,11 +57,12 @@ enum Stage {
     Mining,
 }
 
-struct Notice {
-    id: Value,
-    name: String,
-    offer: Offer,
-    clean: bool,
+/// The state that is kept from one connection to the next.
+pub struct Memory {
+    pub offers: Box<dyn JobMaker>,
+    pub detector: Detector,
+    pub rig_id: String,
+    pub pool: PoolMemory,
 }
 
 pub struct Session {
@@ -74,34 +76,34 @@ pub struct Session {
     terms: Terms,
     /// A job that came before the login was done.
     early: Option<Notice>,
-    /// The jobs whose shares still count, newest first.
-    live: VecDeque<(Notice, Arc<Job>)>,
+    live: LiveJobs,
     report_due: Instant,
-    /// The longest that we may say nothing, and for eth-proxy the time between requests for work.
+    /// The keep-alive interval. For eth-proxy it is the time between requests for work.
     longest_silence: Option<Duration>,
     last_poll: Instant,
     unanswered_polls: u64,
 }
 
 impl Session {
-    pub(super) fn start(
-        memory: Rc<RefCell<Memory>>,
-        server: &Server,
-        options: &Options,
-        now: Instant,
-    ) -> Self {
-        let (kind, is_in_a_hurry) = {
-            let detector = &memory.borrow().detector;
-            (detector.kind(), detector.is_in_a_hurry())
+    pub(super) fn start(memory: Rc<RefCell<Memory>>, server: &Server, attempt: Attempt) -> Self {
+        let now = attempt.now;
+        let options = &server.options;
+        let (kind, has_short_timeout) = {
+            let detector = &mut memory.borrow_mut().detector;
+            if !attempt.is_fallback {
+                detector.start_over();
+            }
+            (detector.kind(), detector.has_short_timeout())
         };
         let account = Account::of(server);
         let (method, params) = kind.greeting(server, &account, &options.user_agent);
         let login = Login { user: None, password: Some(account.password.clone()) };
-        let mut link = Link::new(login, options, now);
-        let patience =
-            if is_in_a_hurry { options.timeout.min(PROBE_TIMEOUT) } else { options.timeout };
-        let greeting = link.requests.open(method, params, Request::Greet, Some(now + patience));
-        link.push(Action::Send(kind.dress(greeting, &account)));
+        let mut link = Link::new(login, options, &memory.borrow().pool, attempt);
+        let timeout =
+            if has_short_timeout { options.timeout.min(PROBE_TIMEOUT) } else { options.timeout };
+        let greeting = link.requests.open(method, params, Request::Greet, Some(now + timeout));
+        let json = kind.add_members(greeting, &account);
+        link.push(Action::Send(Outgoing { json, is_login: kind == Kind::Proxy }));
         Self {
             memory,
             kind,
@@ -109,9 +111,9 @@ impl Session {
             account,
             link,
             token: Value::Null,
-            terms: Terms::new(),
+            terms: Terms::default(),
             early: None,
-            live: VecDeque::new(),
+            live: LiveJobs::default(),
             report_due: now + FIRST_REPORT,
             longest_silence: None,
             last_poll: now,
@@ -120,8 +122,17 @@ impl Session {
     }
 
     fn request(&mut self, (method, params): Call, purpose: Request, now: Instant) {
+        let is_login = matches!(purpose, Request::Authorize);
         let request = self.link.open(method, params, purpose, now);
-        self.link.push(Action::Send(self.kind.dress(request, &self.account)));
+        let json = self.kind.add_members(request, &self.account);
+        self.link.push(Action::Send(Outgoing { json, is_login }));
+    }
+
+    fn request_optional(&mut self, (method, params): Call, now: Instant) {
+        if let Some(request) = self.link.open_optional(method, params, Request::Courtesy, now) {
+            let json = self.kind.add_members(request, &self.account);
+            self.link.push(Action::Send(Outgoing { json, is_login: false }));
+        }
     }
 
     fn on_reply(&mut self, mut reply: Reply, now: Instant) -> Result<()> {
@@ -134,7 +145,12 @@ impl Session {
                 self.longest_silence =
                     Some(self.link.options.poll_interval.unwrap_or(SLOW_POLL_INTERVAL));
             }
+            // Zano's node has no work until it has synchronised.
+            if reply.result == json!([]) {
+                return Ok(());
+            }
             let outcome = Offer::of_getwork(Params::of(&reply.result)).map(|offer| Notice {
+                block_target: None,
                 id: Value::Null,
                 name: wire::short_name(&offer.header),
                 offer,
@@ -151,7 +167,7 @@ impl Session {
             self.stage = Stage::LoggingIn;
             bail!("the pool refused the login: {}", reply.reason());
         }
-        let mut purpose = reply.id.and_then(|id| self.link.requests.answer(id));
+        let mut purpose = self.link.purpose_of(&reply);
         // Some pools refuse a login under an id of their own.
         if purpose.is_none() && reply.refusal.is_some() && self.stage != Stage::Mining {
             purpose = reply.id.map(|_| Request::Authorize);
@@ -187,7 +203,8 @@ impl Session {
     }
 
     fn on_greeted(&mut self, reply: &Reply, now: Instant) -> Result<()> {
-        let (result, is_fixed) = (&reply.result, self.memory.borrow().detector.is_fixed());
+        let result = &reply.result;
+        let is_fixed = self.memory.borrow().detector.is_fixed();
         ensure!(reply.refusal.is_none(), "the pool said: {}", reply.reason());
         ensure!(
             self.kind.is_greeted_by(result, is_fixed),
@@ -204,7 +221,7 @@ impl Session {
             }
             Kind::NiceHash => {
                 self.terms.set_extranonce(Params::of(result), 1)?;
-                self.request(("mining.extranonce.subscribe", json!([])), Request::Courtesy, now);
+                self.request_optional(("mining.extranonce.subscribe", json!([])), now);
                 self.authorize(now);
             }
             Kind::Eip1571 => {
@@ -240,6 +257,7 @@ impl Session {
         let list = Params::of(params);
         match method {
             "mining.set_difficulty" => self.terms.set_difficulty(list)?,
+            "mining.set_target" => self.terms.set_target(list)?,
             "mining.reconnect" => {
                 let port = read_quantity(&params["port"]);
                 self.link.push(Action::Redirect(
@@ -263,35 +281,26 @@ impl Session {
             self.early = Some(notice);
             return Ok(());
         }
-        // The same work again must not restart the search.
-        if let Some((latest, _)) =
-            self.live.front_mut().filter(|(latest, _)| latest.offer == notice.offer)
-        {
-            if latest.id != notice.id {
-                self.link.note_new_work(now);
-            }
-            *latest = notice;
+        let make_job = |notice: &Notice| self.memory.borrow_mut().offers.job(&notice.offer);
+        self.live.add(notice, make_job, &mut self.link, now)
+    }
+
+    /// Some pools send their first target just after the job that it is meant for.
+    fn apply_first_target(&mut self, now: Instant) -> Result<()> {
+        let latest = self.early.as_ref().or(self.live.latest());
+        let (Kind::NiceHash, Some(target), Some(latest)) = (self.kind, self.terms.target, latest)
+        else {
             return Ok(());
-        }
-        self.link.note_new_work(now);
-        let job = self.memory.borrow_mut().offers.job(&notice.offer, false)?;
-        // A clean job ends no other: some pools call every job clean, and still pay for older ones.
-        // But each epoch holds a cache in memory, so only one job of an earlier epoch is kept.
-        let is_new_epoch =
-            self.live.front().is_some_and(|(_, last)| last.light.epoch != job.light.epoch);
-        self.live.truncate(if is_new_epoch { 1 } else { MOST_LIVE_JOBS - 1 });
-        self.link.push(Action::Post(job.clone()));
-        let (id, difficulty) =
-            (self.link.login.redact(&notice.name), scale().difficulty_of(job.target));
-        self.link.announce(Event::Job { id, difficulty, clean: notice.clean });
-        self.live.push_front((notice, job));
-        Ok(())
+        };
+        let notice = Notice { offer: Offer { target, ..latest.offer.clone() }, ..latest.clone() };
+        self.on_notice(Ok(notice), now)
     }
 
     fn keep_alive(&mut self, now: Instant) {
         if self.kind == Kind::Proxy {
             self.request(("eth_getWork", json!([])), Request::Poll, now);
-            (self.last_poll, self.unanswered_polls) = (now, self.unanswered_polls + 1);
+            self.last_poll = now;
+            self.unanswered_polls += 1;
         } else {
             self.request(("mining.noop", Value::Null), Request::Courtesy, now);
         }
@@ -303,15 +312,16 @@ impl Session {
     }
 
     fn report_due(&self) -> Option<Instant> {
-        (self.link.options.report_rate && self.stage == Stage::Mining).then_some(self.report_due)
+        (reports_rate(&self.link.options) && self.stage == Stage::Mining).then_some(self.report_due)
     }
 }
 
 impl Dialect for Session {
     type Job = Job;
+    type Transport = JsonLines;
 
-    fn receive(&mut self, line: &str, now: Instant) -> Result<()> {
-        let (id, method, params) = match Message::parse(line) {
+    fn receive(&mut self, message: Result<Message>, now: Instant) -> Result<()> {
+        let (id, method, params) = match message {
             Ok(Message::Reply(reply)) => return self.on_reply(reply, now),
             Ok(Message::Call { id, method, params }) => (id, method, params),
             Err(error) => return self.link.tolerate(Err(error)),
@@ -321,7 +331,7 @@ impl Dialect for Session {
             "mining.notify" => {
                 let notice = list.job_id().and_then(|(id, name)| {
                     let (offer, clean) = self.kind.offer(list, &self.terms)?;
-                    Ok(Notice { id, name, offer, clean })
+                    Ok(Notice { id, name, offer, block_target: None, clean })
                 });
                 self.on_notice(notice, now)
             }
@@ -330,8 +340,10 @@ impl Dialect for Session {
             "mining.set" => self.terms.set(&params).context(method),
             "mining.bye" => Err(anyhow!("the pool said goodbye")),
             _ => {
+                let had_target = self.terms.target.is_some();
                 let outcome = self.on_call(id, &method, &params);
-                self.link.tolerate(outcome.context(method))
+                self.link.tolerate(outcome.context(method))?;
+                if had_target { Ok(()) } else { self.apply_first_target(now) }
             }
         }
     }
@@ -341,8 +353,7 @@ impl Dialect for Session {
     }
 
     fn submit(&mut self, winner: Verified<Job>, now: Instant) {
-        let Some((notice, _)) = self.live.iter().find(|(_, job)| Arc::ptr_eq(job, winner.job()))
-        else {
+        let Some(notice) = self.live.notice_of(&winner) else {
             return self.link.drop_late_share(winner);
         };
         let call = self.kind.share(&winner, &notice.id, &self.account, &self.token);
@@ -357,7 +368,7 @@ impl Dialect for Session {
         self.link.check_deadlines(now)?;
         if self.report_due().is_some_and(|due| due <= now) {
             let call = self.kind.rate_report(rate, &self.memory.borrow().rig_id, &self.token);
-            self.request(call, Request::Courtesy, now);
+            self.request_optional(call, now);
             self.report_due = now + REPORT_PERIOD;
         }
         if self.keep_alive_due().is_some_and(|due| due <= now) {
@@ -366,15 +377,16 @@ impl Dialect for Session {
         Ok(())
     }
 
-    fn ended(&mut self, error: anyhow::Error) -> Result<()> {
+    fn ended(&mut self, error: anyhow::Error, now: Instant) -> Result<()> {
+        let Err(error) = self.link.ended(error, now) else { return Ok(()) };
         // Plain stratum's greeting proves little, so only its login counts.
         let is_unproven = self.stage == Stage::Greeting
             || (self.kind, self.stage) == (Kind::Plain, Stage::LoggingIn);
         if is_unproven { self.memory.borrow_mut().detector.failed(error) } else { Err(error) }
     }
 
-    fn advice(&self) -> String {
-        self.memory.borrow().offers.advice()
+    fn work_per_share(&self) -> f64 {
+        self.live.work_per_share()
     }
 
     fn poll(&mut self) -> Option<Action<Job>> {

@@ -1,10 +1,19 @@
-//! How the protocols write what they have in common.
+//! Encodings that the protocols of Ethash and ProgPoW share.
+
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::epoch::Hash;
 use super::job::Job;
 use crate::engine::Verified;
+
+/// How often `eth_getWork` is asked for work.
+pub const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+/// The delay before the first hash rate report to a pool, which lets the rate settle.
+pub const FIRST_REPORT: Duration = Duration::from_secs(10);
+pub const REPORT_PERIOD: Duration = Duration::from_secs(60);
 
 pub fn prefixed(bytes: &[u8]) -> String {
     format!("0x{}", hex::encode(bytes))
@@ -23,7 +32,7 @@ pub fn solution(winner: &Verified<Job>) -> [String; 3] {
     ]
 }
 
-/// For a job that has no id.
+/// A name for a job that has no id: the start of its header hash.
 pub fn short_name(header: &Hash) -> String {
     hex::encode(&header[..4])
 }

@@ -5,7 +5,7 @@ use std::ops::BitXor;
 
 use bytemuck::must_cast;
 
-use super::Node;
+use crate::reference::ethash::Node;
 use crate::simd::{Lanes, Routine, Simd, unroll};
 
 #[rustfmt::skip]
@@ -48,7 +48,7 @@ impl Word for u64 {
     }
 }
 
-/// Low, then high.
+/// A 64-bit word in each lane, as a vector of low halves and one of high halves.
 #[derive(Clone, Copy)]
 struct Halves<L>(L, L);
 
@@ -86,7 +86,7 @@ impl<L: Lanes> Word for Halves<L> {
     }
 }
 
-/// Finishes a row at a time, so that few words are live.
+/// One Keccak round. It finishes a row at a time, so that few words are live.
 #[inline(always)]
 fn round<W: Word>(from: &[W; 25], to: &mut [W; 25], constant: u64) {
     let [mut parity, mut neighbours, mut row] = [[from[0]; 5]; 3];
@@ -109,11 +109,68 @@ fn round<W: Word>(from: &[W; 25], to: &mut [W; 25], constant: u64) {
 }
 
 #[inline(always)]
-fn permute<W: Word>(state: &mut [W; 25]) {
+fn permute<W: Word>(state: &mut [W; 25], round_constants: &[u64]) {
     let mut between = *state;
-    for &[even, odd] in ROUND_CONSTANTS.as_chunks().0 {
+    for &[even, odd] in round_constants.as_chunks().0 {
         round(state, &mut between, even);
         round(&between, state, odd);
+    }
+}
+
+/// A 32-bit word in each lane, for Keccak-f[800].
+#[derive(Clone, Copy)]
+struct Narrow<L>(L);
+
+impl<L: Lanes> BitXor for Narrow<L> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn bitxor(self, other: Self) -> Self {
+        Self(self.0 ^ other.0)
+    }
+}
+
+impl<L: Lanes> Word for Narrow<L> {
+    #[inline(always)]
+    fn constant(value: u64) -> Self {
+        Self(L::splat(value as u32))
+    }
+
+    #[inline(always)]
+    fn rotated(self, left: u32) -> Self {
+        if left.is_multiple_of(32) { self } else { Self(self.0.rotate_right(32 - left % 32)) }
+    }
+
+    #[inline(always)]
+    fn without(self, bits: Self) -> Self {
+        Self(self.0 & (bits.0 ^ L::splat(u32::MAX)))
+    }
+}
+
+/// Keccak-f[800] on each state. Their number must be a multiple of [`crate::simd::MAX_LANES`].
+pub fn permute_800_each(simd: Simd, states: &mut [[u32; 25]]) {
+    simd.run(Permute800(states));
+}
+
+struct Permute800<'a>(&'a mut [[u32; 25]]);
+
+impl Routine for Permute800<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Lanes>(self) {
+        for states in self.0.chunks_mut(L::COUNT) {
+            let mut state = [Narrow(L::splat(0)); 25];
+            for (place, word) in state.iter_mut().enumerate() {
+                *word = Narrow(L::from_fn(|lane| states[lane % L::COUNT][place]));
+            }
+            permute(&mut state, &ROUND_CONSTANTS[..22]);
+            for (place, word) in state.iter().enumerate() {
+                for (state, word) in states.iter_mut().zip(word.0.to_array()) {
+                    state[place] = word;
+                }
+            }
+        }
     }
 }
 
@@ -123,7 +180,7 @@ pub fn of_node(node: Node) -> Node {
     let mut state = [0; 25];
     state[..8].copy_from_slice(&must_cast::<_, [u64; 8]>(node));
     state[8] = 1 | 1 << 63;
-    permute(&mut state);
+    permute(&mut state, &ROUND_CONSTANTS);
     let [a, b, c, d, e, f, g, h, ..] = state;
     must_cast([a, b, c, d, e, f, g, h])
 }
@@ -135,7 +192,8 @@ pub struct Block([[u32; 4]; 9]);
 impl Block {
     #[inline(always)]
     pub fn new(head: &[u32], tail: &[u32], rate: usize) -> Self {
-        let (mut words, length) = ([0; 36], head.len() + tail.len());
+        let mut words = [0; 36];
+        let length = head.len() + tail.len();
         words[..head.len()].copy_from_slice(head);
         words[head.len()..length].copy_from_slice(tail);
         words[length] = 1;
@@ -150,7 +208,7 @@ impl Block {
     }
 }
 
-/// The number of blocks must be a multiple of [`crate::simd::MOST_LANES`].
+/// The number of blocks must be a multiple of [`crate::simd::MAX_LANES`].
 pub fn hash_each(simd: Simd, blocks: &mut [Block]) {
     simd.run(HashEach(blocks));
 }
@@ -166,11 +224,13 @@ impl Routine for HashEach<'_> {
             let mut state = [Halves::<L>::constant(0); 25];
             for quad in 0..9 {
                 let [a, b, c, d] = L::gather(|lane| blocks[lane].0[quad]);
-                (state[2 * quad], state[2 * quad + 1]) = (Halves(a, b), Halves(c, d));
+                state[2 * quad] = Halves(a, b);
+                state[2 * quad + 1] = Halves(c, d);
             }
-            permute(&mut state);
+            permute(&mut state, &ROUND_CONSTANTS);
             for quad in 0..4 {
-                let (Halves(a, b), Halves(c, d)) = (state[2 * quad], state[2 * quad + 1]);
+                let Halves(a, b) = state[2 * quad];
+                let Halves(c, d) = state[2 * quad + 1];
                 L::scatter([a, b, c, d], |lane, words| blocks[lane].0[quad] = words);
             }
         }

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 
-use super::Page;
 use super::batch::{BATCH, Hasher, Table};
-use super::epoch::Epoch;
-use crate::memory::{self, HUGE_PAGE, Slab};
+use super::epoch::{Epoch, too_large};
+use crate::os::memory::{self, HUGE_PAGE, Slab};
+use crate::reference::ethash::Page;
 
 pub const CHUNK_PAGES: usize = HUGE_PAGE / size_of::<Page>();
 
@@ -30,10 +30,11 @@ impl Table<32> for Chunks<'_> {
 }
 
 impl HostDag {
-    /// Takes memory only as it is built. `soon_free` is memory that is about to be given back.
+    /// Checks that the DAG fits, but allocates nothing. `soon_free` is memory about to be given back.
     pub fn new(epoch: Epoch, soon_free: u64) -> Result<Self> {
-        let (needed, available) = (epoch.dag_bytes(), memory::available() + soon_free);
-        ensure!(needed <= available, super::too_large(epoch, needed, available));
+        let needed = epoch.dag_bytes();
+        let available = memory::available() + soon_free;
+        ensure!(needed <= available, too_large(epoch, needed, available));
         let chunks =
             (0..(epoch.pages as usize).div_ceil(CHUNK_PAGES)).map(|_| OnceLock::new()).collect();
         Ok(Self { epoch, chunks, claimed: AtomicUsize::new(0), built: AtomicUsize::new(0) })
@@ -48,10 +49,10 @@ impl HostDag {
         chunks.collect::<Option<_>>().map(Chunks)
     }
 
-    /// Returns the tenths that are done, if this chunk completed one.
+    /// Builds the next unclaimed chunk. Returns the progress in tenths whenever it passes one.
     pub fn build_a_chunk(&self, hasher: Hasher) -> Result<Option<usize>> {
         let count = self.chunks.len();
-        // Allocated first, so that a chunk that is claimed is sure to be built.
+        // Allocate before claiming, so that a claimed chunk is sure to be built.
         let mut pages = Slab::<Page>::new(CHUNK_PAGES)?;
         let number = self.claimed.fetch_add(1, Ordering::Relaxed);
         let Some(chunk) = self.chunks.get(number) else {

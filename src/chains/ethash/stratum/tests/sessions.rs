@@ -1,16 +1,19 @@
 //! Timers and odd servers. tests/orecart/ethash.rs has whole sessions with judged shares.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::account::Account;
-use super::kind::Kind;
-use super::*;
-use crate::chains::ethash::epoch::{Epoch, Rules};
-use crate::chains::ethash::light::{Light, Lights};
+use crate::chains::dag::account::Account;
+use crate::chains::dag::epoch::TINY;
+use crate::chains::dag::light::{Light, Lights};
+use crate::chains::dag::settings::read_scheme;
+use crate::chains::ethash::offers::Offers;
+use crate::chains::ethash::rules::Rules;
+use crate::chains::ethash::stratum::kind::Kind;
+use crate::chains::ethash::stratum::*;
 use crate::engine::{Job as _, Verdict, Verified};
-use crate::net::stratum::{Action, Dialect, Message};
+use crate::net::pool::{Action, Dialect, Message};
 
 const ADDRESS: &str = "0x00112233445566778899aabbccddeeff00112233";
 
@@ -24,22 +27,29 @@ struct Client {
 
 impl Client {
     fn new(dialect: u8) -> Self {
-        let server =
-            Server::parse(&format!("stratum{dialect}+tcp://{ADDRESS}.rig:x@pool:1")).unwrap();
+        let server = Server::with_scheme(
+            &format!("stratum{dialect}+tcp://{ADDRESS}.rig:x@pool:1"),
+            read_scheme,
+        );
         // With no search, nothing is written there.
-        let disk = Cache::at("unused".as_ref());
+        let disk = Cache::at("unused");
         let detector = Detector::new(&server, None);
         let offers = Offers::new(Rules::ETHASH, Lights::new(disk).into());
-        let memory = Rc::new(RefCell::new(Memory { offers, detector, rig_id: "0xid".into() }));
+        let memory = Rc::new(RefCell::new(Memory {
+            offers: Box::new(offers),
+            detector,
+            rig_id: "0xid".into(),
+            pool: PoolMemory::default(),
+        }));
         let now = Instant::now();
-        let session = Session::start(memory.clone(), &server, &Options::for_tests(), now);
+        let session = Session::start(memory.clone(), &server, Attempt { now, is_fallback: false });
         Self { session, memory, now, sent: Vec::new(), jobs: Vec::new() }
     }
 
     fn drain(&mut self) {
         while let Some(action) = self.session.poll() {
             match action {
-                Action::Send(message) => self.sent.push(message),
+                Action::Send(message) => self.sent.push(message.json),
                 Action::Post(job) => self.jobs.push(job),
                 _ => {}
             }
@@ -47,7 +57,7 @@ impl Client {
     }
 
     fn hear(&mut self, message: Value) -> Result<()> {
-        self.session.receive(&message.to_string(), self.now).map(|()| self.drain())
+        self.session.receive(Message::parse(&message.to_string()), self.now).map(|()| self.drain())
     }
 
     /// Jumps to the next deadline. Returns how long that was, and the last thing sent.
@@ -106,6 +116,7 @@ fn eth_proxy_is_asked_often_until_it_pushes_and_the_same_work_is_no_new_job() {
 fn nicehash_terms_apply_from_the_next_job() {
     let mut client = Client::logged_in(2);
     let notify = |header| json!({ "method": "mining.notify", "params": ["j", digits(0), digits(header), false] });
+    client.hear(json!({ "method": "mining.set_difficulty", "params": [1] })).unwrap();
     client.hear(notify(1)).unwrap();
     client.hear(json!({ "method": "mining.set_difficulty", "params": [0.25] })).unwrap();
     client.hear(json!({ "method": "mining.set_extranonce", "params": ["abc"] })).unwrap();
@@ -115,6 +126,36 @@ fn nicehash_terms_apply_from_the_next_job() {
         .iter()
         .map(|job| (job.target.to_compact(), job.nonce_at(0) >> 48, job.header[0]));
     assert_eq!(Vec::from_iter(terms), [(0x1d00_ffff, 0x00c0, 1), (0x1d03_fffc, 0xabc0, 2)]);
+}
+
+#[test]
+fn nicehash_obeys_a_target_and_the_first_applies_to_the_job_before_it() {
+    let mut client = Client::logged_in(2);
+    let notify = |header| json!({ "method": "mining.notify", "params": ["j", digits(0), digits(header), false] });
+    let set_target = |target| json!({ "method": "mining.set_target", "params": [target] });
+    for message in [notify(1), set_target("0x0100"), set_target("0200"), notify(2)] {
+        client.hear(message).unwrap();
+    }
+    let terms = client.jobs.iter().map(|job| (job.target.to_compact(), job.header[0]));
+    assert_eq!(Vec::from_iter(terms), [(0x1d00_ffff, 1), (0x0300_0100, 1), (0x0300_0200, 2)]);
+}
+
+#[test]
+fn a_pool_that_comes_back_is_greeted_in_eth_proxy_first_wherever_detection_had_got_to() {
+    let server = Server::with_scheme(&format!("stratum+tcp://{ADDRESS}@pool:1"), read_scheme);
+    let start = sessions(
+        &server,
+        Box::new(Offers::new(Rules::ETHASH, Lights::new(Cache::at("unused")).into())),
+        None,
+    );
+    let greetings = [false, true, false].map(|is_fallback| {
+        let now = Instant::now();
+        let mut session = start(&server, Attempt { now, is_fallback });
+        let Some(Action::Send(greeting)) = session.poll() else { panic!("no greeting") };
+        session.ended(anyhow::anyhow!("it hung up"), now).unwrap();
+        greeting.json["method"].clone()
+    });
+    assert_eq!(greetings, ["eth_submitLogin", "mining.hello", "eth_submitLogin"]);
 }
 
 #[test]
@@ -166,27 +207,28 @@ fn a_login_refused_under_a_strange_id_gives_the_pools_reason() {
 
 #[test]
 fn a_refused_wallet_ends_the_search_for_a_dialect() {
-    let server = Server::parse("stratum+tcp://typo@pool:1").unwrap();
-    let offers = Offers::new(Rules::ETHASH, Lights::new(Cache::at("unused".as_ref())).into());
-    let start = sessions(&server, offers, None);
+    let server = Server::with_scheme("stratum+tcp://typo@pool:1", read_scheme);
+    let offers = Offers::new(Rules::ETHASH, Lights::new(Cache::at("unused")).into());
+    let start = sessions(&server, Box::new(offers), None);
     let greetings = [(); 8].map(|()| {
-        let mut session = start(&server, &Options::for_tests(), Instant::now());
+        let mut session = start(&server, Attempt { now: Instant::now(), is_fallback: true });
         let Some(Action::Send(greeting)) = session.poll() else { panic!("no greeting") };
-        let is_known = greeting["method"] == "eth_submitLogin";
+        let is_known = greeting.json["method"] == "eth_submitLogin";
         let message = if is_known { "Invalid login" } else { "Method not found" };
         let refusal = json!({ "id": 1, "error": { "code": -1, "message": message } });
-        let error = session.receive(&refusal.to_string(), Instant::now()).unwrap_err();
-        assert_eq!(session.ended(error).is_err(), is_known);
+        let error =
+            session.receive(Message::parse(&refusal.to_string()), Instant::now()).unwrap_err();
+        assert_eq!(session.ended(error, Instant::now()).is_err(), is_known);
         is_known
     });
-    assert_eq!(greetings, [false, false, true, true, true, true, true, true]);
+    assert_eq!(greetings, [true; 8]);
 }
 
 #[test]
 fn a_share_is_sent_even_after_a_clean_job_and_a_pool_without_news_has_stalled() {
     let mut client = Client::logged_in(0);
-    let tiny = Box::new(|_| Light::unsaved(Epoch::TINY).into());
-    client.memory.borrow_mut().offers = Offers::with_lights(Rules::ETHASH, tiny);
+    let tiny = Box::new(|_| Light::unsaved(TINY));
+    client.memory.borrow_mut().offers = Box::new(Offers::with_lights(Rules::ETHASH, tiny));
     for header in [1, 2] {
         let params = json!([header.to_string(), digits(header), digits(0), digits(0xff), true]);
         client.hear(json!({ "method": "mining.notify", "params": params })).unwrap();
@@ -197,14 +239,14 @@ fn a_share_is_sent_even_after_a_clean_job_and_a_pool_without_news_has_stalled() 
     let share = client.sent.last().unwrap().clone();
     assert_eq!([&share["method"], &share["params"][1]], ["mining.submit", "1"]);
     client.hear(json!({ "id": share["id"], "result": true })).unwrap();
-    let late = client.now + Options::for_tests().work_timeout;
+    let late = client.now + Server::at("pool:1").options.work_timeout;
     assert!(client.session.wake(late, 0.0).unwrap_err().is::<net::Stalled>());
 }
 
 #[test]
 fn ethminers_urls_give_the_logins_that_it_would_send() {
     let login = |url: &str| {
-        let account = Account::of(&Server::parse(url).unwrap());
+        let account = Account::of(&Server::with_scheme(url, read_scheme));
         [
             account.whole,
             account.wallet,
@@ -240,7 +282,7 @@ fn no_message_makes_a_session_panic() {
         [],
         {}
     ]);
-    let methods = ["notify", "set", "set_difficulty", "set_extranonce", "reconnect"];
+    let methods = ["notify", "set", "set_difficulty", "set_target", "set_extranonce", "reconnect"];
     let mut jobs = 0;
     for turn in 0..20_000 {
         let mut client = Client::logged_in(turn as u8 % 4);
@@ -249,7 +291,7 @@ fn no_message_makes_a_session_panic() {
         let members = json!({ "target": value(), "extranonce": value(), "epoch": value(), "host": value(), "port": value() });
         let params = if rng.bool() { &list } else { &members };
         let _ = client.hear(
-            json!({ "method": format!("mining.{}", methods[rng.usize(..5)]), "params": params }),
+            json!({ "method": format!("mining.{}", methods[rng.usize(..6)]), "params": params }),
         );
         let _ = client.hear(json!({ "id": rng.u8(..5), "result": list }));
         jobs += client.jobs.len();

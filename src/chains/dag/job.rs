@@ -3,14 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use ruint::aliases::U256;
 
 use super::epoch::Hash;
 use super::light::Light;
-use super::plain::{self, Outcome};
-use crate::chains::target::{Scale, Target};
-use crate::engine::{self, Bar, Index, Score, Space};
+use crate::chains::common::target::{Scale, Target};
+use crate::engine::{self, Index, ReportThreshold, Score, Space};
+use crate::reference::ethash::Outcome;
 
 pub const ALL_NONCES: Index = 1 << 64;
 
@@ -41,40 +41,58 @@ impl Extranonce {
     }
 }
 
-/// When a CPU should have the DAG. It takes as long to build as some hundred thousand hashes
-/// without it.
+/// When a CPU builds the DAG. That takes as long as some hundred thousand hashes without one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DagPlan {
     Never,
-    /// Results come from the start, and the DAG if the work goes on.
+    /// Hash from the cache at once, and build the DAG alongside if the work goes on.
     Meanwhile,
     First,
 }
 
-/// An index is a nonce, but for the extranonce.
+/// An algorithm's plain check, from the cache alone.
+pub trait PlainHash: Sync {
+    fn outcome(&self, job: &Job, nonce: u64) -> Result<Outcome>;
+}
+
+/// An index gives the nonce's low digits, and the extranonce its leading ones.
 pub struct Job {
+    pub plain: &'static dyn PlainHash,
     pub light: Arc<Light>,
-    /// The epoch to get ready for.
+    /// The next epoch's cache, to be built in advance.
     pub next: Option<Arc<Light>>,
     pub header: Hash,
+    /// For an algorithm whose hash depends on it. Zero for any other.
+    pub height: u64,
+    /// Whether jobs at the next heights are to be expected, and worth getting ready for.
+    pub has_successors: bool,
     pub target: Target,
     pub extranonce: Extranonce,
-    /// They may pass the last nonce, and then go on from the first.
+    /// The indexes to search. Those past the last nonce wrap around to the first.
     pub indexes: Range<Index>,
-    pub is_block: bool,
+    /// None for a pool that does not tell.
+    pub block_target: Option<Target>,
     pub plan: DagPlan,
 }
 
 impl Job {
-    pub fn new(light: Arc<Light>, header: Hash, target: Target) -> Self {
+    pub fn new(
+        plain: &'static dyn PlainHash,
+        light: Arc<Light>,
+        header: Hash,
+        target: Target,
+    ) -> Self {
         Self {
+            plain,
+            height: 0,
+            has_successors: false,
             light,
             next: None,
             header,
             target,
             extranonce: Extranonce::default(),
             indexes: 0..ALL_NONCES,
-            is_block: true,
+            block_target: Some(target),
             plan: DagPlan::Meanwhile,
         }
     }
@@ -91,7 +109,7 @@ impl Job {
     }
 
     pub fn outcome(&self, nonce: u64) -> Result<Outcome> {
-        Ok(plain::hash(self.light.epoch, self.light.nodes()?, &self.header, nonce))
+        self.plain.outcome(self, nonce)
     }
 }
 
@@ -106,18 +124,21 @@ impl engine::Job for Job {
         *proof
     }
 
-    fn bar(&self, odds: f64) -> Bar {
-        self.target.bar(odds)
+    fn threshold(&self, odds: f64) -> ReportThreshold {
+        self.target.threshold(odds)
     }
 
-    fn check(&self, index: &Index, bar: Bar) -> Result<Score, String> {
+    fn check(&self, index: &Index, threshold: ReportThreshold) -> Result<Score, String> {
         let Outcome { hash, mix_hash } =
             self.outcome(self.nonce_at(*index)).map_err(|error| error.to_string())?;
-        let block_target = if self.is_block { Ok(self.target) } else { Err(anyhow!("a share")) };
-        // A miner never sees the header, so it cannot work out the name that explorers use.
+        let block_target = self.block_target.context("a share");
+        // A miner never sees the header, so on some chains this is not the name that explorers use.
         let name = || hex::encode(hash);
         let score =
-            self.target.score(U256::from_be_bytes(hash), bar, scale(), block_target, name)?;
+            self.target.score(U256::from_be_bytes(hash), threshold, scale(), block_target, name)?;
+        if score.wins {
+            self.light.wait_until_vouched().map_err(|error| error.to_string())?;
+        }
         Ok(Score { witness: mix_hash.into(), ..score })
     }
 }

@@ -1,4 +1,4 @@
-// The Keccak permutation. Its rounds stay a loop: memory sets the pace here, and registers are dear.
+// The Keccak permutation. Its rounds stay a loop: the search is memory-bound and short of registers.
 
 __constant ulong ROUND_CONSTANTS[24] = {
     0x0000000000000001, 0x0000000000008082, 0x800000000000808a, 0x8000000080008000,
@@ -9,7 +9,7 @@ __constant ulong ROUND_CONSTANTS[24] = {
     0x8000000080008081, 0x8000000000008080, 0x0000000080000001, 0x8000000080008008,
 };
 
-// In 64-bit lanes.
+// The block sizes, in 64-bit lanes.
 #define KECCAK_512_RATE 9
 #define KECCAK_256_RATE 17
 
@@ -42,7 +42,7 @@ INLINE void keccak(ulong *state, uint length, uint rate)
     state[rate - 1] ^= 1ul << 63;
     ROLLED for (uint round = 0; round < 23; round++)
         keccak_round(state, ROUND_CONSTANTS[round]);
-    // Apart, so that the compiler drops the lanes that nobody reads.
+    // The last round is outside the loop, so that the compiler drops the lanes that nobody reads.
     keccak_round(state, ROUND_CONSTANTS[23]);
 }
 

@@ -1,19 +1,19 @@
-//! Hashes and DAG pages on a CPU, a batch at a time. Each is a chain of reads that wait for one
+//! Walks and DAG pages on a CPU, a batch at a time. Each is a chain of reads that wait for one
 //! another, so a batch's chains take turns, and each prefetches its next row.
 
 use std::array::from_fn;
 
 use bytemuck::must_cast;
 
-use super::epoch::{Epoch, Hash};
-use super::keccak::{Block, RATE_256, RATE_512, hash_each};
-use super::{ACCESSES, Node, Page};
-use crate::simd::{Lanes, MOST_LANES, Routine, Simd, prefetch};
+use super::epoch::Epoch;
+use super::keccak::{Block, RATE_512, hash_each};
+use crate::reference::ethash::{Node, Page};
+use crate::simd::{Lanes, MAX_LANES, Routine, Simd, prefetch};
 
-pub const BATCH: usize = MOST_LANES;
+pub const BATCH: usize = MAX_LANES;
 const FNV_PRIME: u32 = 0x0100_0193;
 
-/// The remainder by a number that stays the same, without a division.
+/// Computes remainders by a fixed divisor with a multiplication instead of a division.
 #[derive(Clone, Copy)]
 pub struct Modulus {
     pub divisor: u32,
@@ -21,7 +21,7 @@ pub struct Modulus {
 }
 
 impl Modulus {
-    /// For a divisor from 2 to 2^31.
+    /// `divisor` must be from 2 to 2^31.
     pub fn new(divisor: u32) -> Self {
         Self { divisor, reciprocal: ((1 << 32) / u64::from(divisor)) as u32 }
     }
@@ -35,7 +35,7 @@ impl Modulus {
     }
 }
 
-/// Where a walk's rows come from.
+/// The rows that a walk reads: the cache's nodes or the DAG's pages.
 pub trait Table<const WORDS: usize> {
     /// Must be `#[inline(always)]`.
     fn row(&self, number: u32) -> &[u32; WORDS];
@@ -49,12 +49,12 @@ impl Table<16> for [Node] {
 }
 
 #[inline(always)]
-fn fnv(a: u32, b: u32) -> u32 {
+pub fn fnv(a: u32, b: u32) -> u32 {
     a.wrapping_mul(FNV_PRIME) ^ b
 }
 
 #[inline(always)]
-fn absorb<const WORDS: usize>(mix: &mut [u32; WORDS], row: &[u32; WORDS]) {
+pub fn absorb<const WORDS: usize>(mix: &mut [u32; WORDS], row: &[u32; WORDS]) {
     for word in 0..WORDS {
         mix[word] = fnv(mix[word], row[word]);
     }
@@ -62,19 +62,19 @@ fn absorb<const WORDS: usize>(mix: &mut [u32; WORDS], row: &[u32; WORDS]) {
 
 /// The row that a walk reads at `step`.
 #[inline(always)]
-fn pick<const WORDS: usize>(mix: &[u32; WORDS], salt: u32, step: u32, rows: Modulus) -> u32 {
+pub fn pick<const WORDS: usize>(mix: &[u32; WORDS], salt: u32, step: u32, rows: Modulus) -> u32 {
     rows.of(fnv(salt ^ step, mix[step as usize % WORDS]))
 }
 
 #[repr(align(64))]
-struct Mixes<const WORDS: usize, const WALKS: usize>([[u32; WORDS]; WALKS]);
+pub struct Mixes<const WORDS: usize, const WALKS: usize>(pub [[u32; WORDS]; WALKS]);
 
-struct Walks<'a, T: ?Sized, const WORDS: usize, const WALKS: usize> {
-    mixes: &'a mut Mixes<WORDS, WALKS>,
-    salts: [u32; WALKS],
-    steps: u32,
-    table: &'a T,
-    rows: Modulus,
+pub struct Walks<'a, T: ?Sized, const WORDS: usize, const WALKS: usize> {
+    pub mixes: &'a mut Mixes<WORDS, WALKS>,
+    pub salts: [u32; WALKS],
+    pub steps: u32,
+    pub table: &'a T,
+    pub rows: Modulus,
 }
 
 impl<T: Table<WORDS> + ?Sized, const WORDS: usize, const WALKS: usize> Routine
@@ -82,7 +82,7 @@ impl<T: Table<WORDS> + ?Sized, const WORDS: usize, const WALKS: usize> Routine
 {
     type Output = ();
 
-    /// The compiler makes vectors of the rows by itself.
+    /// Plain loops are enough here: the compiler vectorises the rows by itself.
     #[inline(always)]
     fn run<L: Lanes>(self) {
         let Self { mixes: Mixes(mixes), salts, steps, table, rows } = self;
@@ -90,8 +90,9 @@ impl<T: Table<WORDS> + ?Sized, const WORDS: usize, const WALKS: usize> Routine
             from_fn(|walk| table.row(pick(&mixes[walk], salts[walk], 0, rows)));
         for step in 1..=steps {
             for walk in 0..WALKS {
-                let (mix, row) = (&mut mixes[walk], next[walk]);
-                // Worked out apart from the vector, so that the prefetch need not wait for it.
+                let mix = &mut mixes[walk];
+                let row = next[walk];
+                // Compute the next row's number first, so that the prefetch need not wait for the mix.
                 let word = step as usize % WORDS;
                 next[walk] = table.row(rows.of(fnv(salts[walk] ^ step, fnv(mix[word], row[word]))));
                 for line in (0..WORDS).step_by(16) {
@@ -124,49 +125,9 @@ impl Hasher<'_> {
             node[0] ^= index;
             node
         })));
-        let (steps, table) = (self.epoch.parents, self.cache);
+        let steps = self.epoch.parents;
+        let table = self.cache;
         self.simd.run(Walks { mixes: &mut mixes, salts: indexes, steps, table, rows });
         must_cast(hashed(&mixes.0))
-    }
-
-    /// The most significant 32 bits of the hashes of the nonces from `first` on. Without a DAG,
-    /// each page is made as it is needed.
-    pub fn top_words(
-        self,
-        dag: Option<&impl Table<32>>,
-        header: &Hash,
-        first: u64,
-    ) -> [u32; BATCH] {
-        let header: [u32; 8] = must_cast(*header);
-        let mut blocks: [_; BATCH] = from_fn(|hash| {
-            Block::new(
-                &header,
-                &must_cast::<_, [u32; 2]>(first.wrapping_add(hash as u64)),
-                RATE_512,
-            )
-        });
-        hash_each(self.simd, &mut blocks);
-        let seeds = blocks.each_ref().map(Block::digest);
-
-        let mut mixes = Mixes::<32, BATCH>(seeds.map(|seed| must_cast([seed, seed])));
-        let (salts, rows) = (seeds.map(|seed| seed[0]), Modulus::new(self.epoch.pages));
-        match dag {
-            Some(table) => {
-                self.simd.run(Walks { mixes: &mut mixes, salts, steps: ACCESSES, table, rows })
-            }
-            None => (0..ACCESSES).for_each(|step| {
-                let pages =
-                    self.pages(from_fn(|hash| pick(&mixes.0[hash], salts[hash], step, rows)));
-                mixes.0.iter_mut().zip(&pages).for_each(|(mix, page)| absorb(mix, page));
-            }),
-        }
-
-        for ((block, seed), mix) in blocks.iter_mut().zip(&seeds).zip(mixes.0) {
-            let quads: [[u32; 4]; 8] = must_cast(mix);
-            *block =
-                Block::new(seed, &quads.map(|[a, b, c, d]| fnv(fnv(fnv(a, b), c), d)), RATE_256);
-        }
-        hash_each(self.simd, &mut blocks);
-        blocks.each_ref().map(|block| block.digest()[0].swap_bytes())
     }
 }

@@ -1,17 +1,18 @@
 //! Fuzz targets for Ethash's dialects, their detection, `eth_getWork` and `--network`.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
-use super::epoch::{Epoch, Rules};
-use super::light::Light;
-use super::offers::Offers;
-use super::{getwork, stratum};
-use crate::chains::fuzz::{mine, refusal, result};
-use crate::fuzz::{Target, expect, lines, texts};
-use crate::net::stratum::fuzz::{self as pool, call, reply};
-use crate::net::{Options, Scripted};
+use crate::chains::dag::epoch::{self, Epoch};
+use crate::chains::dag::light::Light;
+use crate::chains::ethash::offers::Offers;
+use crate::chains::ethash::rules::{Rules, rules_named};
+use crate::chains::ethash::{getwork, stratum};
+use crate::chains::tests::fuzz::{mine, refusal, result};
+use crate::net::Server;
+use crate::net::pool::tests::fuzz as pool;
+use crate::net::pool::tests::fuzz::{call, reply};
+use crate::net::tests::scripted::Scripted;
+use crate::tests::fuzz::{Target, expect, lines, texts};
 
 pub const TARGETS: &[Target] = &[
     Target { name: "ethash-plain", seeds: || vec![plain()], run: |input| play("0", input) },
@@ -26,22 +27,23 @@ pub const TARGETS: &[Target] = &[
 /// Their caches are tiny, so that a share can be checked at once.
 fn offers() -> Offers {
     let tiny = |Epoch { number, seed_number, .. }| {
-        Arc::new(Light::unsaved(Epoch { number, seed_number, parents: 1, ..Epoch::TINY }))
+        Light::unsaved(Epoch { number, seed_number, parents: 1, ..epoch::TINY })
     };
     Offers::with_lights(Rules::CLASSIC, Box::new(tiny))
 }
 
 /// `digit` is the scheme's.
 fn play(digit: &str, input: &[u8]) -> bool {
-    let server = pool::server(&format!("stratum{digit}+tcp"), &format!("0x{:040}.rig", 0));
-    let start = stratum::sessions(&server, offers(), None);
-    pool::play(input, |now| start(&server, &Options::for_tests(), now))
+    let server = pool::url(&format!("stratum{digit}+tcp"), &format!("0x{:040}.rig", 0));
+    let server = Server::with_scheme(&server, crate::chains::dag::settings::read_scheme);
+    let start = stratum::sessions(&server, Box::new(offers()), None);
+    pool::play(input, |attempt| start(&server, attempt))
 }
 
 /// A header hash, a seed, a target and the height.
 fn work(height: u64) -> [Value; 4] {
-    let (header, seed) =
-        (format!("0x{height:064x}"), Rules::CLASSIC.at_height(height).unwrap().seed());
+    let header = format!("0x{height:064x}");
+    let seed = Rules::CLASSIC.at_height(height).unwrap().seed();
     [json!(header), json!(hex::encode(seed)), json!("0xffff00"), json!(format!("{height:#x}"))]
 }
 
@@ -84,7 +86,7 @@ fn eip_1571() -> Vec<u8> {
 /// Pools that refuse every greeting before their own.
 fn detections() -> Vec<Vec<u8>> {
     let refusal = b"{\"id\":1,\"error\":\"unknown method\"}\n";
-    let sessions = [eip_1571(), nicehash(), proxy(), plain()].into_iter().enumerate();
+    let sessions = [proxy(), eip_1571(), nicehash(), plain()].into_iter().enumerate();
     sessions.map(|(nth, session)| [refusal.repeat(nth), session].concat()).collect()
 }
 
@@ -95,12 +97,14 @@ fn node_sessions() -> Vec<Vec<u8>> {
 
 fn getwork(input: &[u8]) -> bool {
     Scripted::play(input, async |node| {
-        mine(&node, getwork::scripted(&node, offers()), expect::winners).await
+        let memory = getwork::Memory::new(offers());
+        let calls = || getwork::Getwork::new(node.rpc(), memory.clone(), &node.reporter);
+        mine(&node, calls(), calls(), getwork::read_saved, expect::winners).await
     })
 }
 
 fn network(input: &[u8]) -> bool {
-    let Ok(rules) = Rules::named(&String::from_utf8_lossy(input)) else { return false };
+    let Ok(rules) = rules_named(&String::from_utf8_lossy(input)) else { return false };
     for height in [0, 119_999, 120_000, 11_700_000, 122_879_999, u64::MAX] {
         if let Ok(epoch) = rules.at_height(height) {
             assert_eq!(rules.with_seed(epoch.seed_number), Some(epoch));

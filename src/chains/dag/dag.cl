@@ -1,5 +1,10 @@
 // Makes the DAG's nodes from the cache: a node for each work-item.
 
+// The pages that the search reads at once. They stay together in one buffer.
+#ifndef ROW_PAGES
+#define ROW_PAGES 1
+#endif
+#define ROW_NODES (2 * ROW_PAGES)
 #define NODE_TEAM TEAM(NODE_QUADS)
 #define NODE_QUADS_HELD (NODE_QUADS / NODE_TEAM)
 
@@ -10,7 +15,7 @@ KERNEL void generate(uint first, uint count, uint parents, Table cache_table, __
     __local uint board[GROUP_SIZE];
     uint item = get_local_id(0), member = item % NODE_TEAM, leader = item - member;
     uint index = first + get_global_id(0);
-    // Known here, it folds the choice of a buffer away.
+    // A constant here lets the compiler drop the choice among buffers.
     cache_table.split_bits = 0;
 
     ulong state[25];
@@ -37,7 +42,8 @@ KERNEL void generate(uint first, uint count, uint parents, Table cache_table, __
     keccak(state, 8, KECCAK_512_RATE);
     // Surplus work-items come this far because their teams need them.
     if (get_global_id(0) < count) {
-        __global uint4 *node = row_at(index / 2, PAGE_QUADS, dag_table, ALL_PIECES) + index % 2 * NODE_QUADS;
+        __global uint4 *node = row_at(index / ROW_NODES, ROW_NODES * NODE_QUADS, dag_table, ALL_PIECES)
+            + index % ROW_NODES * NODE_QUADS;
         UNROLLED for (uint i = 0; i < NODE_QUADS; i++)
             node[i] = as_uint4((ulong2)(state[2 * i], state[2 * i + 1]));
     }

@@ -8,11 +8,15 @@
 #define FNV(a, b) ((a) * 0x01000193u ^ (b))
 #define NODE_QUADS 4
 #define PAGE_QUADS 8
+#ifndef COOPERATE
+#define COOPERATE 0
+#endif
 #define TEAM(row_quads) (COOPERATE ? (row_quads) : 1)
 
 // A table's rows are dealt out in turn among 2^split_bits buffers.
 typedef struct {
-    uint rows;
+    // Negated, which saves an instruction in each step.
+    uint minus_rows;
     // 2^32 / rows, rounded down.
     uint reciprocal;
     uint split_bits;
@@ -24,16 +28,20 @@ typedef struct {
 // The estimated quotient is at most one short.
 INLINE uint modulo_rows(uint x, Table table)
 {
-    uint rest = x - mul_hi(x, table.reciprocal) * table.rows;
-    return min(rest, rest - table.rows);
+    uint rest = x + mul_hi(x, table.reciprocal) * table.minus_rows;
+    return min(rest, rest + table.minus_rows);
+}
+
+INLINE __global uint4 *piece_with(uint row, Table table, PIECES)
+{
+    uint piece = row & ((1u << table.split_bits) - 1);
+    return piece & 2 ? (piece & 1 ? piece3 : piece2) : (piece & 1 ? piece1 : piece0);
 }
 
 INLINE __global uint4 *row_at(uint row, uint row_quads, Table table, PIECES)
 {
-    uint piece = row & ((1u << table.split_bits) - 1);
-    __global uint4 *start = piece & 2 ? (piece & 1 ? piece3 : piece2) : (piece & 1 ? piece1 : piece0);
     // In 64 bits, because a DAG is larger than 4 GiB.
-    return start + (ulong)(row >> table.split_bits) * row_quads;
+    return piece_with(row, table, ALL_PIECES) + (ulong)(row >> table.split_bits) * row_quads;
 }
 
 // `mixes` holds this work-item's quads of each walk in turn. `board` has a word for each work-item.

@@ -1,0 +1,3 @@
+pub mod fuzz;
+#[cfg(test)]
+pub mod known_answers;
