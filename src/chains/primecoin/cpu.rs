@@ -8,7 +8,7 @@ use ruint::aliases::{U256, U384};
 use super::fermat;
 use super::odds::HeaderCosts;
 use super::plan::{Candidate, Plan, Sieve, Tuning, inverse, member, remainder};
-use super::search::{Limits, MOST_CHAINS, Outcome, Stages};
+use super::stages::{Limits, MAX_CHAINS, Outcome, Stages};
 use crate::chains::bitcoin::Header;
 use crate::simd::Simd;
 
@@ -20,10 +20,10 @@ pub struct CpuStages {
     outcome: Option<Outcome>,
 }
 
-/// Where a prime's marks are.
+/// What is needed to find the multipliers that one sieving prime marks.
 struct Roots {
     prime: u32,
-    /// The first mark below the origin in layer 0, in a window that starts at multiplier 0.
+    /// The first mark in layer 0's bitmap for origin - 1, in a window that starts at multiplier 0.
     first: u32,
     step_inverse: u32,
 }
@@ -42,11 +42,13 @@ fn roots(plan: &Plan) -> Vec<Roots> {
 
 /// Sets every `prime`th bit from `first` on.
 fn mark(layer: &mut [u8], first: u32, prime: u32) {
-    let (mut bit, prime) = (first as usize, prime as usize);
+    let mut bit = first as usize;
+    let prime = prime as usize;
     if prime < layer.len() / 8 {
         // Eight marks later, the same bit of a byte comes round again.
         for _ in 0..8 {
-            let (mut byte, mask) = (bit / 8, 1 << (bit % 8));
+            let mut byte = bit / 8;
+            let mask = 1 << (bit % 8);
             while let Some(place) = layer.get_mut(byte) {
                 *place |= mask;
                 byte += prime;
@@ -61,7 +63,7 @@ fn mark(layer: &mut [u8], first: u32, prime: u32) {
     }
 }
 
-/// `bitmaps` gets the layers in turn, each for the numbers below the origin and then above.
+/// Sieves one window. Each layer fills two of `bitmaps`: for origin - 1, then for origin + 1.
 fn sieve_window(sieve: Sieve, roots: &[Roots], start: u64, bitmaps: &mut [u64]) {
     let offset = |root: &Roots| {
         (start % u64::from(root.prime) * u64::from(root.step_inverse) % u64::from(root.prime))
@@ -84,9 +86,12 @@ fn sieve_window(sieve: Sieve, roots: &[Roots], start: u64, bitmaps: &mut [u64]) 
 }
 
 fn candidates(plan: &Plan) -> Vec<Candidate> {
-    let (sieve, roots, words) = (plan.sieve, roots(plan), plan.sieve.width as usize / 64);
-    let (mut bitmaps, mut row, mut found) =
-        (vec![0; 2 * sieve.layers as usize * words], vec![0_u64; words], Vec::new());
+    let sieve = plan.sieve;
+    let roots = roots(plan);
+    let words = plan.sieve.width as usize / 64;
+    let mut bitmaps = vec![0; 2 * sieve.layers as usize * words];
+    let mut row = vec![0_u64; words];
+    let mut found = Vec::new();
     for &start in &plan.starts {
         sieve_window(sieve, &roots, start, &mut bitmaps);
         for (kind, layer) in sieve.rows() {
@@ -135,8 +140,8 @@ impl CpuStages {
             }
             outcome.reached[members as usize] += alive.len() as u64;
             outcome.chains.extend(alive);
-            if outcome.chains.len() >= MOST_CHAINS {
-                outcome.chains.truncate(MOST_CHAINS);
+            if outcome.chains.len() >= MAX_CHAINS {
+                outcome.chains.truncate(MAX_CHAINS);
                 break;
             }
         }
@@ -151,7 +156,7 @@ impl Stages for CpuStages {
         Limits {
             tuning: Tuning { depth: 1 << 16, extra_layers: 10 },
             in_flight: 1,
-            // Fewer would spend too much on finding the roots.
+            // With fewer windows, finding the roots would take too much of a launch.
             fewest_windows: 3,
             most_windows: 1 << 10,
             most_candidates: 1 << 14,

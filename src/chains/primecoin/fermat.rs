@@ -12,17 +12,17 @@ const LIMBS: usize = 12;
 const LIMB_BITS: usize = 29;
 const LIMB_MASK: u64 = (1 << LIMB_BITS) - 1;
 const BITS: usize = LIMBS * LIMB_BITS;
-/// Three bits to spare keep results below 2n with no subtraction.
-pub const LARGEST_BITS: usize = BITS - 3;
-/// The exponent's top bits, which choose the start.
+/// The widest number to test. Three spare bits keep results below 2n with no subtraction.
+pub const MAX_BITS: usize = BITS - 3;
+/// How many of the exponent's top bits choose the starting power of two.
 const HEAD_BITS: usize = 8;
 
 type Limbs<W> = [W; LIMBS];
 
-/// For odd numbers of 255 to [`LARGEST_BITS`] bits.
+/// Whether each number passes Fermat's test. They must be odd, and of 255 to [`MAX_BITS`] bits.
 pub fn passes(simd: Simd, numbers: &[U384]) -> Vec<bool> {
     assert!(
-        numbers.iter().all(|number| number.bit_len() <= LARGEST_BITS),
+        numbers.iter().all(|number| number.bit_len() <= MAX_BITS),
         "a number is too long to test"
     );
     simd.run(Tests(numbers))
@@ -49,7 +49,7 @@ impl Routine for Tests<'_> {
     }
 }
 
-/// Spare lanes are zero.
+/// Splits numbers into limbs, a number in each lane. Spare lanes are zero.
 #[inline(always)]
 fn split<W: Wide>(numbers: &[U384]) -> Limbs<W> {
     let mut limbs = [W::splat(0); LIMBS];
@@ -69,7 +69,8 @@ fn inverse_powers<W: Wide>(numbers: &[U384]) -> Limbs<W> {
     // In two's complement, the exponent -(n - 1) - BITS has the opposite bits to these.
     let opposites: Vec<_> = numbers.iter().map(|number| *number + U384::from(BITS - 2)).collect();
     let steps: Vec<_> = opposites.iter().map(|opposite| opposite.bit_len() - HEAD_BITS).collect();
-    let (n, opposite) = (split::<W>(numbers), split::<W>(&opposites));
+    let n = split::<W>(numbers);
+    let opposite = split::<W>(&opposites);
     let negated_inverse = W::from_fn(|lane| {
         let low = n[0].lane(lane);
         (0..4)
@@ -79,8 +80,8 @@ fn inverse_powers<W: Wide>(numbers: &[U384]) -> Limbs<W> {
             .wrapping_neg()
     });
     let mut x = [W::splat(0); LIMBS];
-    let (fewest, most) =
-        (steps.iter().copied().min().unwrap_or(0), steps.iter().copied().max().unwrap_or(0));
+    let fewest = steps.iter().copied().min().unwrap_or(0);
+    let most = steps.iter().copied().max().unwrap_or(0);
     for bit in (0..most).rev() {
         // A shorter number's lane stays zero until its turn.
         if bit + 1 >= fewest {
@@ -103,35 +104,40 @@ fn inverse_powers<W: Wide>(numbers: &[U384]) -> Limbs<W> {
 /// x^2 / 2^BITS modulo n, and twice that in the lanes where `doubles` is all ones.
 #[inline(always)]
 fn square<W: Wide>(x: &Limbs<W>, doubles: W, n: &Limbs<W>, negated_inverse: W) -> Limbs<W> {
-    let (zero, mask) = (W::splat(0), W::splat(LIMB_MASK));
-    let (mut once, mut twice, mut quotient, mut result) = (*x, *x, *x, *x);
+    let zero = W::splat(0);
+    let mask = W::splat(LIMB_MASK);
+    let mut once = *x;
+    let mut twice = *x;
+    let mut quotient = *x;
+    let mut result = *x;
     for limb in 0..LIMBS {
         once[limb] = x[limb].plus(x[limb].and(doubles));
         twice[limb] = once[limb].plus(once[limb]);
     }
-    // In memory, the compiler cannot see how narrow they are, and keeps to plain multiplications.
+    // `black_box` hides how narrow the limbs are, so that the compiler keeps to plain multiplications.
     let (x, once, twice, n) = std::hint::black_box((x, &once, &twice, n));
     let mut carry = zero;
     unroll!(column in [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22] {
-        let (first, mut sum) = (column.saturating_sub(LIMBS - 1), zero);
-        for i in first..column.div_ceil(2) {
-            sum = sum.plus(x[i].times(twice[column - i]));
-        }
-        if column.is_multiple_of(2) {
-            sum = sum.plus(x[column / 2].times(once[column / 2]));
-        }
-        for i in first..column.min(LIMBS) {
-            sum = sum.plus(quotient[i].times(n[column - i]));
-        }
-        sum = sum.plus(carry);
-        if column < LIMBS {
-            quotient[column % LIMBS] = sum.times(negated_inverse).and(mask);
-            sum = sum.plus(quotient[column % LIMBS].times(n[0]));
-        } else {
-            result[column % LIMBS] = sum.and(mask);
-        }
-        carry = sum.shift_right(LIMB_BITS as u32);
-    });
+    let first = column.saturating_sub(LIMBS - 1);
+    let mut sum = zero;
+            for i in first..column.div_ceil(2) {
+                sum = sum.plus(x[i].times(twice[column - i]));
+            }
+            if column.is_multiple_of(2) {
+                sum = sum.plus(x[column / 2].times(once[column / 2]));
+            }
+            for i in first..column.min(LIMBS) {
+                sum = sum.plus(quotient[i].times(n[column - i]));
+            }
+            sum = sum.plus(carry);
+            if column < LIMBS {
+                quotient[column % LIMBS] = sum.times(negated_inverse).and(mask);
+                sum = sum.plus(quotient[column % LIMBS].times(n[0]));
+            } else {
+                result[column % LIMBS] = sum.and(mask);
+            }
+            carry = sum.shift_right(LIMB_BITS as u32);
+        });
     result[LIMBS - 1] = carry;
     result
 }

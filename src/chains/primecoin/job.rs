@@ -3,28 +3,28 @@
 use anyhow::Result;
 use num_bigint::BigUint;
 
-use super::block::{self, TESTNET_MINIMUM};
-use super::chain::{self, Kind, Length, Lengths};
+use super::block;
 use crate::chains::bitcoin::{Header, Headers};
-use crate::engine::{self, Bar, Caption, Index, Score, Space};
+use crate::engine::{self, Caption, Index, ReportThreshold, Score, Space};
+use crate::reference::primecoin::{self as reference, Kind, Length, Lengths, TESTNET_MINIMUM};
 
-/// From this fraction on, it pays to sieve for one more prime.
+/// If the target's fraction is at least this, it pays to sieve for one more prime.
 const ROUNDING_UP: f64 = 0.994;
-/// A longer target is sieved as this, so that every number fits the Fermat tests.
-const LONGEST_SIEVED: u32 = 14;
+/// The longest chain to sieve for, whatever the target, so that every number fits the Fermat tests.
+const MAX_SIEVED: u32 = 14;
 /// The chance that the member after a sieved chain is prime too.
 const NEXT_IS_PRIME: f64 = 0.03;
 
-/// An index is a header. For each lease, a searcher sieves a further stretch of the best header that
-/// its leases have held.
+/// A Primecoin job. An index is a header. Each lease is searched for a better header, and then a
+/// further stretch of the best header so far is sieved.
 pub struct Job {
     pub headers: Headers,
     pub target: Length,
-    /// Asks for more chains to check, and for the rate of Fermat tests.
+    /// Makes searchers report shorter chains too, and measure their rate of Fermat tests.
     pub is_benchmark: bool,
 }
 
-/// The first `primes` members of this kind, from the header's hash times `multiplier`, are said to pass.
+/// A device's claim that the chain of `kind` from hash * `multiplier` starts with `primes` primes.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Claim {
     /// The start of the lease. The header may be from an earlier one.
@@ -43,7 +43,7 @@ impl Job {
     }
 
     pub fn sieved_length(&self) -> u32 {
-        ((self.target.to_f64() + 1.0 - ROUNDING_UP) as u32).min(LONGEST_SIEVED)
+        ((self.target.to_f64() + 1.0 - ROUNDING_UP) as u32).min(MAX_SIEVED)
     }
 
     /// The share of the chains of the sieved length that meet the target.
@@ -64,14 +64,15 @@ impl engine::Job for Job {
         claim.index
     }
 
-    /// Each searcher picks the length that it reports, and says how many to expect.
-    fn bar(&self, _odds: f64) -> Bar {
-        Bar { threshold: 0, odds: 0.0 }
+    /// Unused: each searcher picks the chain length that it reports, and says how many to expect.
+    fn threshold(&self, _odds: f64) -> ReportThreshold {
+        ReportThreshold { value: 0, odds: 0.0 }
     }
 
-    fn check(&self, claim: &Claim, _bar: Bar) -> Result<Score, String> {
+    fn check(&self, claim: &Claim, _threshold: ReportThreshold) -> Result<Score, String> {
         let header = self.headers.header_at(claim.header);
-        let (hash, mut multiplier) = (chain::header_hash(&header), BigUint::from(claim.multiplier));
+        let hash = reference::header_hash(header.bytes());
+        let mut multiplier = BigUint::from(claim.multiplier);
         if !hash.bit(255) || claim.multiplier == 0 {
             return Err("a reported chain's origin is too small".into());
         }
@@ -80,14 +81,15 @@ impl engine::Job for Job {
         if primes < claim.primes {
             return Err(format!("a reported chain has {primes} primes, not {}", claim.primes));
         }
-        // A sieve of many layers also finds a chain from its second member.
+        // The sieve may have found the chain from a later member. Move back to its true start.
         let mut chain = lengths.longest();
-        while let Some(longer) = chain::from_earlier_start(&hash, &multiplier, chain) {
-            (chain, multiplier) = (longer.longest(), multiplier >> 1);
+        while let Some(longer) = reference::from_earlier_start(&hash, &multiplier, chain) {
+            chain = longer.longest();
+            multiplier >>= 1;
         }
         let multiplier = multiplier.into();
         let wins = chain.length >= self.target
-            && chain::judge(&header, &multiplier, TESTNET_MINIMUM).1.is_ok();
+            && reference::judge(header.bytes(), &multiplier, TESTNET_MINIMUM).1.is_ok();
         let witness = block::multiplier_bytes(&multiplier);
         let name = block::block_name(&header, &witness);
         Ok(Score {
@@ -97,7 +99,7 @@ impl engine::Job for Job {
             block: wins.then(|| hex::encode(name)),
             witness,
             caption: Caption::new(chain.to_string(), [("chain", chain.to_string().into())]),
-            length: Some(primes),
+            grade: Some(primes),
             ..Score::default()
         })
     }

@@ -1,68 +1,68 @@
 //! Primecoin: a proof is a chain of primes next to multiples of the header's hash.
 
 mod block;
-mod chain;
 mod cpu;
 pub mod fermat;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod gpu;
 mod job;
+mod node;
 mod odds;
 mod plan;
-#[cfg(test)]
-mod races;
 mod search;
-#[cfg(test)]
-mod tests;
-mod trial;
+mod self_test;
+mod stages;
+#[cfg(any(test, fuzzing))]
+pub mod tests;
 mod wheel;
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-pub use self::block::{TESTNET_MINIMUM, read_sealed};
-use self::chain::Length;
-pub use self::chain::judge;
 use self::job::Job;
+use self::node::PrimecoinChain;
+use self::plan::DEFAULT_LENGTH;
 use self::search::{CANDIDATES, PASSED_FOUR, SECONDS_PER_DAY, Search};
-use super::bitcoin::{Header, node};
-use super::scan::NONCES;
-use super::target::to_hex;
-use super::{Algorithm, BenchWishes, Given, Nonces, Report, SourceOptions, Sources, endless_job};
-use crate::engine::{DeviceSnapshot, KnownAnswer, Searcher, Verified};
+use super::bitcoin::Header;
+use super::bitcoin::node::Setup;
+use super::common::scan::NONCES;
+use super::common::target::to_hex;
+use super::common::{
+    Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, endless_job,
+};
+use crate::engine::{DeviceSnapshot, Grading, KnownAnswer, Searcher, Verified};
 use crate::net::{Protocol, Server};
 use crate::opencl;
+use crate::reference::primecoin::{self as reference, Length, TESTNET_MINIMUM};
 use crate::simd::Simd;
 
-/// Miners are compared at this length, and mainnet has stayed near it.
-const USUAL_LENGTH: u32 = 10;
 /// How many times harder each further prime is, roughly.
 const WORK_PER_PRIME: f64 = 30.0;
 
 #[derive(Clone, Copy)]
 pub struct Primecoin;
 
-fn minimum_length(given: &Given) -> Result<u32> {
-    given.expect_whole_header()?;
+fn minimum_length(input: &HeaderInput) -> Result<u32> {
+    input.expect_whole_header()?;
     ensure!(
-        given.target.is_none(),
+        input.target.is_none(),
         "Primecoin's target is the length in the header's bits; leave out --target"
     );
-    block::minimum_length(given.network.as_deref())
+    block::minimum_length(input.network.as_deref())
 }
 
 impl Algorithm for Primecoin {
     type Job = Job;
 
     const UNIT: &str = "chains/day";
+    const GRADING: Option<Grading> =
+        Some(Grading { field: "results_by_length", results: "Chains", measure: "length" });
     const HAS_STEADY_RATE: bool = false;
 
     fn name(&self) -> &'static str {
         "primecoin"
     }
 
-    /// Its searchers test each of their steps instead.
+    /// Empty, because the searchers have a self-test of their own for each step.
     fn known_answers(&self) -> Vec<KnownAnswer<Job>> {
         Vec::new()
     }
@@ -71,13 +71,13 @@ impl Algorithm for Primecoin {
         (Box::new(Search::new(cpu::CpuStages::new(simd))), simd.lanes())
     }
 
-    fn opencl(&self) -> impl opencl::Design<Job = Job> {
-        *self
+    fn opencl(&self) -> impl opencl::KernelSpec<Job = Job> {
+        gpu::KernelSpec
     }
 
     fn practice_job(&self, parent: [u8; 32], work: f64) -> Job {
         let length = (f64::from(TESTNET_MINIMUM) + work.max(1.0).log(WORK_PER_PRIME))
-            .min(USUAL_LENGTH.into());
+            .min(DEFAULT_LENGTH.into());
         let header = Header::from_fields(
             2,
             parent,
@@ -89,30 +89,30 @@ impl Algorithm for Primecoin {
         job
     }
 
-    fn bench_job(&self, _wishes: BenchWishes) -> Result<Job> {
-        Ok(Job { is_benchmark: true, ..endless_job(self) })
+    fn bench_jobs(&self, _height: Option<u64>, _has_gpu: bool) -> Result<Vec<Job>> {
+        Ok(vec![Job { is_benchmark: true, ..endless_job(self) }])
     }
 
     fn bench_extras(&self, _job: &Job, device: &DeviceSnapshot) -> Vec<(String, f64)> {
         let rate = |step| device.step_rates.get(step).copied().unwrap_or_default();
         let by_passes = SECONDS_PER_DAY
-            * odds::chains_by_passes(rate(CANDIDATES), rate(PASSED_FOUR), USUAL_LENGTH);
+            * odds::chains_by_passes(rate(CANDIDATES), rate(PASSED_FOUR), DEFAULT_LENGTH);
         let steps =
             device.step_rates.iter().map(|(step, &rate)| (format!("{step}_per_second"), rate));
         let at_least = |length: u32| {
-            device.results_by_length.range(length..).map(|(_, &count)| count as f64).sum()
+            device.results_by_grade.range(length..).map(|(_, &count)| count as f64).sum()
         };
         let chains = device
-            .results_by_length
+            .results_by_grade
             .keys()
             .map(|&length| (format!("checked_{length}_chains"), at_least(length)));
         steps.chain(chains).chain([("chains_per_day_by_passes".into(), by_passes)]).collect()
     }
 
-    fn verify(&self, given: &Given) -> Result<(bool, Report)> {
-        let (minimum, (header, multiplier)) =
-            (minimum_length(given)?, block::read_sealed(&given.header)?);
-        let (chain, verdict) = chain::judge(&header, &multiplier, minimum);
+    fn verify(&self, input: &HeaderInput) -> Result<(bool, Report)> {
+        let minimum = minimum_length(input)?;
+        let (header, multiplier) = block::read_sealed(&input.header)?;
+        let (chain, verdict) = reference::judge(header.bytes(), &multiplier, minimum);
         let mut report = vec![
             ("hash", json!(to_hex(plan::hash_of(&header)))),
             (
@@ -134,15 +134,15 @@ impl Algorithm for Primecoin {
         Ok((verdict.is_ok(), report))
     }
 
-    fn solve_job(&self, given: &Given, nonces: Nonces) -> Result<Job> {
-        let mut job = Job::new(Header::new(&given.header)?, minimum_length(given)?)?;
+    fn solve_job(&self, input: &HeaderInput, nonces: Nonces) -> Result<Job> {
+        let mut job = Job::new(Header::new(&input.header)?, minimum_length(input)?)?;
         job.headers.nonces = nonces.within(NONCES)?;
         Ok(job)
     }
 
     fn solution(&self, winner: &Verified<Job>) -> Report {
-        let (header, score) =
-            (winner.job().headers.header_at(winner.proof().header), winner.score());
+        let header = winner.job().headers.header_at(winner.proof().header);
+        let score = winner.score();
         vec![
             ("nonce", json!(header.nonce())),
             ("hash", json!(to_hex(plan::hash_of(&header)))),
@@ -151,15 +151,15 @@ impl Algorithm for Primecoin {
         ]
     }
 
-    fn sources(&self, servers: Vec<Server>, options: &SourceOptions) -> Result<Sources<Job>> {
-        let nodes = node::Setup::<Self>::new(options)?;
-        let source = |server: Server| {
+    fn sources(&self, settings: &SoloSettings) -> Result<SourceFactory<Job>> {
+        let nodes = Setup::<PrimecoinChain>::new(settings)?;
+        let source = move |server: Server| {
             ensure!(
-                server.protocol == Protocol::Http,
+                server.url.protocol == Protocol::Http,
                 "Primecoin has no Stratum pools; give your node's http:// URL"
             );
-            Ok(nodes.source(server, options))
+            Ok(nodes.source(server))
         };
-        servers.into_iter().map(source).collect()
+        Ok(Box::new(source))
     }
 }

@@ -13,11 +13,11 @@ use crate::chains::bitcoin::Header;
 const UNITS_PER_BIT: f64 = 3.0;
 /// The bits that it costs to double the safe starts, by taking a later prime into the wheel.
 const BITS_PER_DOUBLING: f64 = 0.4;
-/// About the bits of a first member.
-const USUAL_BITS: f64 = 300.0;
+/// The typical size in bits of a chain's first member.
+const DEFAULT_BITS: f64 = 300.0;
 const SAMPLED_MULTIPLIERS: usize = 64;
 
-/// Estimates the cost of a hash's wheel, once that has room for some windows. As in header.cl.
+/// Weights for estimating the cost of a hash's wheel. `HeaderCosts` in header.cl has the same layout.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub struct HeaderCosts {
@@ -47,13 +47,13 @@ impl HeaderCosts {
         }
     }
 
-    /// The nonce of the lowest cost, and of those the first.
+    /// The nonce whose hash has the lowest cost. A tie goes to the lowest nonce.
     pub fn best_nonce(&self, header: &Header, nonces: Range<u64>) -> Option<u32> {
         let cost = |nonce: u32| Some((self.of(hash_of(&header.with_nonce(nonce)))?, nonce));
         nonces.filter_map(|nonce| cost(nonce as u32)).min().map(|(_, nonce)| nonce)
     }
 
-    /// Lower is better. None for a hash that no block may have.
+    /// A hash's cost; lower is better. None for a hash below 2^255, which no block may have.
     fn of(&self, hash: U256) -> Option<u32> {
         hash.bit(255).then(|| {
             let missing = (0..WHEEL.len()).filter(|&nth| remainder(hash, WHEEL[nth]) != 0);
@@ -65,11 +65,11 @@ impl HeaderCosts {
     }
 }
 
-/// What a sieve of some depth does for the numbers that pass it.
+/// The chances that numbers which survive a sieve are prime.
 #[derive(Clone, Copy)]
 pub struct Odds {
     pub sieve: Sieve,
-    /// How many times likelier they are to be prime.
+    /// How many times likelier a survivor is to be prime than a random number of its size.
     lift: f64,
 }
 
@@ -84,7 +84,7 @@ impl Odds {
     pub fn of_chain(&self, plan: &Plan, primes: u32) -> f64 {
         let sample = |nth: usize| {
             let place = (nth as f64 + 0.5) / SAMPLED_MULTIPLIERS as f64;
-            // Scattered, so that early windows do not all get early places.
+            // Shuffle the windows, so that early ones do not all get early places.
             let window = (nth * 37 % SAMPLED_MULTIPLIERS) * plan.starts.len() / SAMPLED_MULTIPLIERS;
             let multiplier =
                 plan.starts[window] as f64 + place * f64::from(self.sieve.width) * plan.step as f64;
@@ -103,14 +103,14 @@ impl Odds {
         self.sieve.rows().map(row).sum()
     }
 
-    /// The rows that a window has, each counted as less for its longer numbers.
+    /// The number of rows in a window, each discounted because longer numbers are less often prime.
     pub fn effective_rows(&self) -> f64 {
-        let shortest = self.lift / (USUAL_BITS * std::f64::consts::LN_2);
-        self.summed_over_rows(USUAL_BITS, self.sieve.length)
+        let shortest = self.lift / (DEFAULT_BITS * std::f64::consts::LN_2);
+        self.summed_over_rows(DEFAULT_BITS, self.sieve.length)
             / shortest.powi(self.sieve.length as i32)
     }
 
-    /// Rather more than the candidates in a window.
+    /// A generous estimate of the candidates in a window, for sizing buffers.
     pub fn most_candidates(&self) -> f64 {
         let wheel: f64 =
             WHEEL.iter().map(|&prime| f64::from(prime) / f64::from(prime - 1)).product();
@@ -119,7 +119,7 @@ impl Odds {
     }
 }
 
-/// xpmclient's measure, from the share of candidates whose first four members pass.
+/// xpmclient's estimate of chains found, from the share of candidates whose first four members pass.
 pub fn chains_by_passes(candidates: f64, passed_four: f64, length: u32) -> f64 {
     let chance =
         (passed_four / candidates).powf(0.25) - 0.0003 * (f64::from(length - 1) / 2.0 - 1.5);

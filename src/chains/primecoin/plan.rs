@@ -9,18 +9,20 @@ use std::sync::LazyLock;
 use bytemuck::{Pod, Zeroable};
 use ruint::aliases::U256;
 
-use super::USUAL_LENGTH;
-use super::chain::Kind;
 use crate::chains::bitcoin::Header;
 use crate::chains::bitcoin::merkle::sha256d;
+use crate::reference::primecoin::Kind;
 
-/// As in sieve.cl.
+/// The chain length at which miners are compared. Mainnet has stayed near it.
+pub const DEFAULT_LENGTH: u32 = 10;
+
+/// The multipliers in a full window. This and `MAX_LAYERS` must match sieve.cl.
 pub const WINDOW: u32 = 1 << 18;
-pub const MOST_LAYERS: u32 = 24;
+pub const MAX_LAYERS: u32 = 24;
 pub const DEEPEST: u32 = 1 << 20;
 const NARROWEST_WINDOW: u32 = WINDOW / 32;
 
-/// The odd ones below [`DEEPEST`].
+/// The odd primes below [`DEEPEST`].
 pub static PRIMES: LazyLock<Vec<u32>> = LazyLock::new(|| {
     let mut is_prime = vec![true; DEEPEST as usize];
     for factor in (3..=DEEPEST.isqrt() as usize).step_by(2) {
@@ -31,11 +33,11 @@ pub static PRIMES: LazyLock<Vec<u32>> = LazyLock::new(|| {
     (3..DEEPEST).step_by(2).filter(|&number| is_prime[number as usize]).collect()
 });
 
-/// A device's choices, for chains of 10.
+/// A device's sieve parameters, for chains of length 10. [`Sieve::new`] scales them to others.
 #[derive(Clone, Copy)]
 pub struct Tuning {
     pub depth: u32,
-    /// Beyond the chain's length.
+    /// The layers to sieve beyond the chain's length.
     pub extra_layers: u32,
 }
 
@@ -46,21 +48,21 @@ pub struct Sieve {
     pub layers: u32,
     /// The multipliers in a window: a power of two.
     pub width: u32,
-    /// Primes below this are sieved by.
+    /// The sieve uses the primes below this.
     pub depth: u32,
 }
 
 impl Sieve {
     pub fn usual(tuning: Tuning) -> Self {
-        Self::new(USUAL_LENGTH, tuning)
+        Self::new(DEFAULT_LENGTH, tuning)
     }
 
-    /// Short chains leave so many candidates that their sieve is small and deep.
+    /// Short chains leave so many candidates that their sieve is made narrow and deep.
     pub fn new(length: u32, tuning: Tuning) -> Self {
         let width = (NARROWEST_WINDOW << (2 * (length - 2)).min(5)).min(WINDOW);
         let depth =
             (u64::from(tuning.depth) << 10 >> length).min(DEEPEST.min(4 * width).into()) as u32;
-        let layers = (length + tuning.extra_layers.min(2 * (length - 2))).min(MOST_LAYERS);
+        let layers = (length + tuning.extra_layers.min(2 * (length - 2))).min(MAX_LAYERS);
         Self { length, layers, width, depth }
     }
 
@@ -68,7 +70,7 @@ impl Sieve {
         &PRIMES[..PRIMES.partition_point(|&prime| prime < self.depth)]
     }
 
-    /// Each kind, with each first layer that leaves room for its chain.
+    /// The sieve's rows: each kind of chain, with each first layer that leaves room for it.
     pub fn rows(self) -> impl Iterator<Item = (Kind, u32)> {
         Kind::ALL.into_iter().flat_map(move |kind| {
             (0..self.layers - member(kind, self.length - 1).0).map(move |layer| (kind, layer))
@@ -87,8 +89,8 @@ impl Sieve {
     }
 }
 
-/// How many layers after its chain's first a member is, and whether it is one more than the origin
-/// there, rather than one less.
+/// Where a chain's `nth` member is: its layer, counted from the chain's first, and whether it is that
+/// layer's origin + 1 rather than origin - 1.
 pub fn member(kind: Kind, nth: u32) -> (u32, bool) {
     match kind {
         Kind::First => (nth, false),
@@ -97,7 +99,7 @@ pub fn member(kind: Kind, nth: u32) -> (u32, bool) {
     }
 }
 
-/// As in sieve.cl. Its origin is the hash * `multiplier` * 2^`shift`.
+/// A chain that survived the sieve, with origin hash * `multiplier` * 2^`shift`. As in lists.cl.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
 #[repr(C)]
 pub struct Candidate {
@@ -122,9 +124,10 @@ pub fn remainder(hash: U256, prime: u32) -> u32 {
         as u32
 }
 
-/// Modulo a prime that does not divide `number`.
+/// The inverse of `number` modulo a prime that does not divide it.
 pub fn inverse(number: u32, prime: u32) -> u32 {
-    let (mut old, mut new) = ((prime, 0_i64), (number % prime, 1_i64));
+    let mut old = (prime, 0_i64);
+    let mut new = (number % prime, 1_i64);
     while new.0 > 1 {
         (old, new) = (new, (old.0 % new.0, old.1 - i64::from(old.0 / new.0) * new.1));
     }

@@ -1,26 +1,26 @@
 //! The search that CPUs and OpenCL devices share: pick a header, sieve it, test what is left.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::job::{Claim, Job};
 use super::odds::{HeaderCosts, Odds};
-use super::plan::{Candidate, Plan, Sieve, Tuning, WINDOW, hash_of};
-use super::trial;
+use super::plan::{Candidate, Sieve, WINDOW, hash_of};
+use super::self_test;
+use super::stages::{Outcome, Stages};
 use super::wheel::Wheel;
-use crate::chains::bitcoin::Header;
-use crate::engine::{Aim, Bar, Harvest, Index, Lease, Preparation, Searcher, Shape, Worth};
+use crate::engine::{
+    Index, LaunchLimits, LaunchResult, Lease, Preparation, RateBasis, ReportThreshold, Searcher,
+    WorkDone,
+};
 
 /// An index stands for this much sieving, in rows of full windows, whatever the tuning. It gives the
 /// search for a header about a sixteenth of the time.
 const ROWS_PER_INDEX: f64 = 1.0 / 80.0;
 /// header.cl has 24 bits for a nonce.
-const MOST_NONCES: u64 = 1 << 24;
-/// A launch with more has a winner among them.
-pub const MOST_CHAINS: usize = 128;
+const MAX_NONCES: u64 = 1 << 24;
 /// A header is picked for having the windows of this many launches.
 const LAUNCHES_PER_HEADER: usize = 8;
 pub const SECONDS_PER_DAY: f64 = 86_400.0;
@@ -29,70 +29,15 @@ const FERMAT_BENCH_TIME: Duration = Duration::from_millis(300);
 pub const CANDIDATES: &str = "candidates";
 pub const PASSED_FOUR: &str = "four_primes";
 
-/// What came of a batch of candidates.
-pub struct Outcome {
-    /// How many passed no member at least, one at least, and so on up to the last that was tested.
-    pub reached: Vec<u64>,
-    /// Those that passed them all, or the first [`MOST_CHAINS`].
-    pub chains: Vec<Candidate>,
-}
-
-/// The three steps of the search, on one device.
-pub trait Stages {
-    /// The widths that the Fermat test's rate is given for, with the figures' names.
-    const FERMAT_WIDTHS: &[(u32, &str)];
-
-    fn limits(&self) -> Limits;
-
-    /// The nonce of the lowest cost, and of those the first.
-    fn best_nonce(
-        &mut self,
-        header: &Header,
-        nonces: Range<u64>,
-        costs: &HeaderCosts,
-    ) -> Result<Option<u32>>;
-
-    /// Starts to sieve, and to test the first `members` of each candidate.
-    fn start(&mut self, plan: &Plan, members: u32) -> Result<()>;
-
-    /// Waits for the oldest start.
-    fn finish(&mut self) -> Result<Outcome>;
-
-    /// The sieve by itself, for trials.
-    fn candidates(&mut self, plan: &Plan) -> Result<Vec<Candidate>>;
-
-    /// The tests by themselves, `repeats` times over.
-    fn test(
-        &mut self,
-        plan: &Plan,
-        candidates: &[Candidate],
-        members: u32,
-        repeats: u32,
-    ) -> Result<Outcome>;
-}
-
-#[derive(Clone, Copy)]
-pub struct Limits {
-    pub tuning: Tuning,
-    pub in_flight: usize,
-    /// In a launch: what suits it at least, and what it has room for.
-    pub fewest_windows: usize,
-    pub most_windows: usize,
-    pub most_candidates: usize,
-    /// The shortest chain that it finds few enough of to have each checked.
-    pub shortest_reported: u32,
-    pub shortest_in_bench: u32,
-}
-
 /// A launch that had a header to sieve.
 struct Launch {
     lease: Lease,
     header: Index,
     members: u32,
-    /// For a candidate.
+    /// The chance that one candidate is reported, and that it is a chain of the sieved length.
     chance_of_report: f64,
     chance_of_chain: f64,
-    aim: Aim,
+    basis: RateBasis,
 }
 
 pub struct Search<S> {
@@ -101,7 +46,7 @@ pub struct Search<S> {
     /// The job's best header so far, and the windows that it has left.
     best: Option<(Index, Wheel)>,
     launches: VecDeque<Option<Launch>>,
-    worth: Worth,
+    work_done: WorkDone,
     has_measured: bool,
 }
 
@@ -113,7 +58,7 @@ impl<S: Stages> Search<S> {
             odds,
             best: None,
             launches: VecDeque::new(),
-            worth: Worth::default(),
+            work_done: WorkDone::default(),
             has_measured: false,
         }
     }
@@ -125,7 +70,8 @@ impl<S: Stages> Search<S> {
     }
 
     fn look_for_better(&mut self, job: &Job, lease: Lease, windows: usize) -> Result<()> {
-        let (header, first) = (job.headers.header_at(lease.start), u64::from(lease.start as u32));
+        let header = job.headers.header_at(lease.start);
+        let first = u64::from(lease.start as u32);
         let costs = HeaderCosts::new(self.odds.sieve, LAUNCHES_PER_HEADER * windows);
         if let Some(nonce) = self.stages.best_nonce(&header, first..first + lease.count, &costs)? {
             let mut wheel = Wheel::new(self.odds.sieve, hash_of(&header.with_nonce(nonce)));
@@ -138,12 +84,13 @@ impl<S: Stages> Search<S> {
     }
 
     fn start(&mut self, job: &Job, lease: Lease) -> Result<Option<Launch>> {
-        let (sieve, limits, indexes_per_window) =
-            (self.odds.sieve, self.stages.limits(), self.indexes_per_window());
+        let sieve = self.odds.sieve;
+        let limits = self.stages.limits();
+        let indexes_per_window = self.indexes_per_window();
         let wanted = (lease.count as f64 / indexes_per_window).round() as usize;
         let room = (limits.most_candidates as f64 / self.odds.most_candidates()) as usize;
         let windows = wanted.min(room).clamp(1, limits.most_windows);
-        // Where there is room for less sieving, less hashing goes with it.
+        // If the buffers limit the sieving, search fewer headers in proportion.
         let hashes = if windows < wanted {
             (windows as f64 * indexes_per_window) as u64
         } else {
@@ -163,8 +110,8 @@ impl<S: Stages> Search<S> {
             members,
             chance_of_report: self.odds.of_chain(&plan, members),
             chance_of_chain: self.odds.of_chain(&plan, sieve.length),
-            aim: Aim {
-                length: sieve.length,
+            basis: RateBasis {
+                grade: sieve.length,
                 blocks_per_amount: job.blocks_per_chain() / SECONDS_PER_DAY,
             },
         }))
@@ -172,16 +119,16 @@ impl<S: Stages> Search<S> {
 }
 
 impl<S: Stages> Searcher<Job> for Search<S> {
-    fn shape(&self) -> Shape {
-        let (limits, usual) =
-            (self.stages.limits(), Odds::new(Sieve::usual(self.stages.limits().tuning)));
+    fn limits(&self) -> LaunchLimits {
+        let limits = self.stages.limits();
+        let usual = Odds::new(Sieve::usual(self.stages.limits().tuning));
         let indexes =
             |windows: usize| (windows as f64 * usual.effective_rows() / ROWS_PER_INDEX) as u64;
         let windows = limits
             .most_windows
             .min((limits.most_candidates as f64 / usual.most_candidates()) as usize);
-        let largest = indexes(windows).min(MOST_NONCES);
-        Shape {
+        let largest = indexes(windows).min(MAX_NONCES);
+        LaunchLimits {
             depth: limits.in_flight,
             granule: indexes(limits.fewest_windows).min(largest),
             largest,
@@ -189,7 +136,7 @@ impl<S: Stages> Searcher<Job> for Search<S> {
     }
 
     fn self_test(&mut self) -> Option<Result<()>> {
-        Some(trial::self_test(&mut self.stages))
+        Some(self_test::self_test(&mut self.stages))
     }
 
     fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
@@ -200,23 +147,25 @@ impl<S: Stages> Searcher<Job> for Search<S> {
         }
         if job.is_benchmark && !std::mem::replace(&mut self.has_measured, true) {
             for &(bits, name) in S::FERMAT_WIDTHS {
-                preparation
-                    .figure(name, trial::fermat_rate(&mut self.stages, bits, FERMAT_BENCH_TIME)?);
+                preparation.measured(
+                    name,
+                    self_test::fermat_rate(&mut self.stages, bits, FERMAT_BENCH_TIME)?,
+                );
             }
         }
         Ok(())
     }
 
-    fn launch(&mut self, job: &Job, lease: Lease, _bar: Bar) -> Result<()> {
+    fn launch(&mut self, job: &Job, lease: Lease, _threshold: ReportThreshold) -> Result<()> {
         let launch = self.start(job, lease)?;
         self.launches.push_back(launch);
         Ok(())
     }
 
-    fn collect(&mut self) -> Result<Harvest<Claim>> {
-        self.worth = Worth::default();
+    fn collect(&mut self) -> Result<LaunchResult<Claim>> {
+        self.work_done = WorkDone::default();
         let Some(launch) = self.launches.pop_front().context("no launch is in flight")? else {
-            return Ok(Harvest::Complete(Vec::new()));
+            return Ok(LaunchResult::Complete(Vec::new()));
         };
         let Outcome { reached, chains } = self.stages.finish()?;
         let (&passed, tested) = reached.split_last().context("nothing was counted")?;
@@ -224,10 +173,10 @@ impl<S: Stages> Searcher<Job> for Search<S> {
         let share_kept = if passed == 0 { 1.0 } else { chains.len() as f64 / passed as f64 };
         let mut counts = vec![(CANDIDATES, reached[0]), ("fermat_tests", tested.iter().sum())];
         counts.extend(reached.get(4).map(|&count| (PASSED_FOUR, count)));
-        self.worth = Worth {
+        self.work_done = WorkDone {
             amount: candidates * launch.chance_of_chain * SECONDS_PER_DAY,
             results: candidates * launch.chance_of_report * share_kept,
-            aim: Some(launch.aim),
+            basis: Some(launch.basis),
             counts,
         };
         let claim = |chain: Candidate| Claim {
@@ -237,10 +186,10 @@ impl<S: Stages> Searcher<Job> for Search<S> {
             kind: chain.kind(),
             primes: launch.members,
         };
-        Ok(Harvest::Complete(chains.into_iter().map(claim).collect()))
+        Ok(LaunchResult::Complete(chains.into_iter().map(claim).collect()))
     }
 
-    fn worth(&self) -> Option<Worth> {
-        Some(self.worth.clone())
+    fn work_done(&self) -> Option<WorkDone> {
+        Some(self.work_done.clone())
     }
 }

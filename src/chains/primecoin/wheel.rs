@@ -10,13 +10,13 @@ use ruint::aliases::U256;
 use super::plan::{Plan, Sieve, inverse, remainder};
 
 pub const WHEEL: [u32; 18] = [3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67];
-/// Later primes save a little less than they add to the step. They join when the safe starts have
-/// run out, since each multiplies their number.
+/// The largest prime that is always worth having in the wheel. Later ones save a little less than they
+/// add to the step, and join only when the safe starts run out, since each multiplies those.
 pub const LAST_THAT_PAYS: u32 = 53;
-/// With the most layers, every member then has at most 343 bits.
+/// The most bits in a multiplier. With the most layers, every member then has at most 343 bits.
 pub const MULTIPLIER_BITS: u32 = 62;
 
-/// What the candidates that a prime no longer marks are worth, in bits of their length.
+/// The gain from a prime that no longer marks candidates, as the equivalent bits of their length.
 pub fn bits_saved_by(prime: u32) -> f64 {
     270.0 / f64::from(prime)
 }
@@ -38,19 +38,21 @@ impl Wheel {
     pub fn new(sieve: Sieve, hash: U256) -> Self {
         let left_out = WHEEL.into_iter().rev().filter(|&prime| remainder(hash, prime) != 0);
         // Multipliers are odd, or one would repeat the chains of its half.
-        let (step, spokes, left_out) = (2, vec![(2, vec![1])], left_out.collect());
+        let step = 2;
+        let spokes = vec![(2, vec![1])];
+        let left_out = left_out.collect();
         let mut wheel = Self { sieve, hash, step, spokes, left_out, floor: 0, starts_used: 0 };
         while wheel.left_out.last() <= Some(&LAST_THAT_PAYS) && wheel.grow() {}
         wheel
     }
 
-    /// Grows until it has this many windows to give, or can grow no more. False if it has none.
+    /// Grows the wheel until it has this many windows left, or can grow no more. False if it has none.
     pub fn make_room(&mut self, windows: usize) -> bool {
         while self.starts_left() < windows as u64 && self.grow() {}
         self.starts_left() > 0
     }
 
-    /// In bits, to compare with another wheel's. Lower is better.
+    /// The wheel's cost in bits, for comparing headers. Lower is better.
     pub fn cost(&self) -> f64 {
         let length =
             (f64::from(self.hash) * self.step as f64).log2() + f64::from(self.first_shift());
@@ -93,10 +95,11 @@ impl Wheel {
         all - self.starts_used
     }
 
-    /// Takes in the next prime. One that there is no room for is sieved like any other.
+    /// Adds the next prime to the wheel. False if none is left or fits; the sieve then handles it.
     fn grow(&mut self) -> bool {
         let Some(&prime) = self.left_out.last() else { return false };
-        let (step, width) = (self.step * u64::from(prime), u64::from(self.sieve.width));
+        let step = self.step * u64::from(prime);
+        let width = u64::from(self.sieve.width);
         let end = self.floor + if self.starts_used > 0 { self.step * width } else { 0 };
         let floor = end.next_multiple_of(step);
         if step.saturating_mul(width).saturating_add(floor) > 1 << MULTIPLIER_BITS {
@@ -105,7 +108,9 @@ impl Wheel {
         let base = (remainder(self.hash, prime) << self.first_shift()) % prime;
         self.spokes.push((prime, self.sieve.safe_residues(prime, base).collect()));
         self.left_out.pop();
-        (self.step, self.floor, self.starts_used) = (step, floor, 0);
+        self.step = step;
+        self.floor = floor;
+        self.starts_used = 0;
         true
     }
 }

@@ -33,7 +33,7 @@ INLINE void square(uint *product, const uint *x, uint limbs)
         add_product(product + 2 * i, x[i], x[i], i > 0, &carry);
 }
 
-// Takes x, whose word above the last is `top`, from below 2n to below n.
+// Reduces x from below 2n to below n. `top` is x's overflow word.
 INLINE void subtract_if_over(uint *x, uint top, const uint *n, uint limbs)
 {
     uint less[WIDE_LIMBS], borrow;
@@ -132,7 +132,7 @@ KERNEL void test_members(uint8 hash, uint member, uint room, __global const Cand
                          __global Candidate *next_lists, volatile __global uint *counts)
 {
     uint narrow = min(counts[2 * member], room), wide = min(counts[2 * member + 1], room);
-    // So that no warp or wavefront has both widths.
+    // Start the wide numbers at a multiple of 64, so that no warp or wavefront has both widths.
     uint first_wide = (narrow + 63) / 64 * 64;
     ROLLED for (uint nth = get_global_id(0); nth < first_wide + wide; nth += get_global_size(0)) {
         if (nth >= narrow && nth < first_wide)

@@ -2,7 +2,7 @@
 
 #define WHEEL_PRIMES 18
 
-// As in odds.rs.
+// `HeaderCosts` in odds.rs has the same layout.
 typedef struct {
     uint step[WHEEL_PRIMES], starts[WHEEL_PRIMES], windows, odd_hash;
 } HeaderCosts;
@@ -26,7 +26,7 @@ INLINE void compress(uint *state, uint *w, uint one)
         state[i] += s[i];
 }
 
-// For a constant modulus below 2^32 / 7, so that the sum fits.
+// The hash modulo a constant, which must be below 2^32 / 7 so that the sum fits.
 INLINE uint hash_modulo(const uint *hash, uint modulus)
 {
     ulong sum = 0, weight = 1;
@@ -35,7 +35,7 @@ INLINE uint hash_modulo(const uint *hash, uint modulus)
     return sum % modulus;
 }
 
-// `best` ends as the least of each hash's cost << 24 | its nonce's offset.
+// Leaves in `best` the minimum over all hashes of (cost << 24 | nonce offset).
 KERNEL void pick_header(Head head, HeaderCosts costs, uint first, uint count, uint one,
                         volatile __global uint *best)
 {
@@ -65,7 +65,7 @@ KERNEL void pick_header(Head head, HeaderCosts costs, uint first, uint count, ui
         }
     uint cost = step + sub_sat(costs.windows, starts) + hash[0] % 2 * costs.odd_hash;
     uint entry = min(cost, 254u) << 24 | offset;
-    // The bound is far above any winner's cost in a large launch, and spares it nearly all the atomics.
+    // A large launch's best cost is far below 180, so this bound skips nearly all the atomics.
     if (offset < count && hash[7] >> 31 && (cost < 180 || count < 1 << 20))
         atomic_min(best, entry);
 }

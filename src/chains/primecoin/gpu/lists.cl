@@ -6,7 +6,7 @@
 #define SECOND_KIND 1
 #define BI_TWIN 2
 
-// As in plan.rs. Its origin is the hash * multiplier * 2^shift.
+// `Candidate` in plan.rs has the same layout. Its origin is hash * multiplier * 2^shift.
 typedef struct {
     ulong multiplier;
     uint shift, kind;
@@ -22,7 +22,7 @@ INLINE bool is_above_origin(Candidate candidate, uint member)
     return candidate.kind == BI_TWIN ? member % 2 : candidate.kind == SECOND_KIND;
 }
 
-// The counts go on past `room`, which each of the two lists has.
+// Appends to a stage's narrow or wide list. Each holds `room`, but its count keeps growing past that.
 INLINE void append(Candidate candidate, uint stage, uint room, __global Candidate *lists,
                    volatile __global uint *counts)
 {

@@ -9,14 +9,14 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 
 use self::slot::{Kernels, Sizes, Slot};
-use super::Primecoin;
 use super::job::Job;
 use super::odds::HeaderCosts;
 use super::plan::{Candidate, Plan, Tuning};
-use super::search::{Limits, Outcome, Search, Stages};
+use super::search::Search;
+use super::stages::{Limits, Outcome, Stages};
 use crate::chains::bitcoin::{Header, sha256};
 use crate::engine::Searcher;
-use crate::opencl::{self, Compiler, GROUP_SIZE, Knob, Running, SourceFile, Variant};
+use crate::opencl::{self, Compiler, GROUP_SIZE, Running, SourceFile, TuningParam, Variant};
 
 const FILES: [SourceFile; 5] = [
     sha256::SOURCE,
@@ -25,36 +25,38 @@ const FILES: [SourceFile; 5] = [
     opencl::source_file!("sieve.cl"),
     opencl::source_file!("fermat.cl"),
 ];
-/// The work-items that share a small prime, and the marks that each must have for that to pay.
+/// How many work-items share a small prime, and the marks that each needs for that to pay.
 const TEAM_SIZE: &str = "TEAM_SIZE";
 const MARKS_PER_MEMBER: &str = "MARKS_PER_MEMBER";
 const SIEVE_DEPTH: &str = "SIEVE_DEPTH";
 const EXTRA_LAYERS: &str = "EXTRA_LAYERS";
-/// For each compute unit: the windows that are sieved at a time, and the groups that test.
+/// Per compute unit: the windows sieved at a time, and the work-groups that run Fermat tests.
 const WINDOWS_PER_UNIT: &str = "WINDOWS_PER_UNIT";
 const TESTERS_PER_UNIT: &str = "TESTERS_PER_UNIT";
 const DEPTH: usize = 2;
 
-impl opencl::Design for Primecoin {
+pub struct KernelSpec;
+
+impl opencl::KernelSpec for KernelSpec {
     type Job = Job;
 
     fn files(&self) -> &[SourceFile] {
         &FILES
     }
 
-    fn knobs(&self, device: &opencl::Device) -> Vec<Knob> {
-        let knob = |name, on_gpu: &[u32], on_cpu| Knob {
+    fn params(&self, device: &opencl::Device) -> Vec<TuningParam> {
+        let param = |name, on_gpu: &[u32], on_cpu| TuningParam {
             name,
             values: if device.is_gpu { on_gpu.into() } else { vec![on_cpu] },
         };
         vec![
-            knob(GROUP_SIZE, &[256, 512], 8),
-            knob(TEAM_SIZE, &[32], 1),
-            knob(MARKS_PER_MEMBER, &[2, 4, 1], 16),
-            knob(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),
-            knob(EXTRA_LAYERS, &[12, 10, 14], 10),
-            knob(WINDOWS_PER_UNIT, &[2, 1], 1),
-            knob(TESTERS_PER_UNIT, &[1, 2, 4], 4),
+            param(GROUP_SIZE, &[256, 512], 8),
+            param(TEAM_SIZE, &[32], 1),
+            param(MARKS_PER_MEMBER, &[2, 4, 1], 16),
+            param(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),
+            param(EXTRA_LAYERS, &[12, 10, 14], 10),
+            param(WINDOWS_PER_UNIT, &[2, 1], 1),
+            param(TESTERS_PER_UNIT, &[1, 2, 4], 4),
         ]
     }
 
@@ -67,14 +69,15 @@ pub struct DeviceStages {
     kernels: Kernels,
     limits: Limits,
     idle: Vec<Slot>,
-    /// Each with its last kernel, and the members that it tests.
+    /// The launches in flight, each with its last kernel and the number of chain members it tests.
     busy: VecDeque<(Slot, Running, u32)>,
 }
 
 impl DeviceStages {
     pub fn new(compiler: &Compiler, variant: &Variant) -> Result<Self> {
-        let (device, group_size, team) =
-            (&compiler.device, variant.get(GROUP_SIZE), variant.get(TEAM_SIZE));
+        let device = &compiler.device;
+        let group_size = variant.get(GROUP_SIZE);
+        let team = variant.get(TEAM_SIZE);
         ensure!(
             group_size.is_multiple_of(team),
             "Primecoin needs a work-group size that is a multiple of {team}"
@@ -102,7 +105,7 @@ impl DeviceStages {
                 extra_layers: variant.get(EXTRA_LAYERS),
             },
             in_flight: DEPTH,
-            // Some 25 ms, so that the last stages' small launches matter little.
+            // About 25 ms of work on a GPU, so that the last stages' small launches matter little.
             fewest_windows: units * if device.is_gpu { 24 } else { 1 },
             most_windows: sizes.most_windows,
             most_candidates: sizes.room,

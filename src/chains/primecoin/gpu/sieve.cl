@@ -6,10 +6,10 @@
 // tables hold four times each place and prime: the byte of a word and, above that, its bit.
 
 #define WORDS 8192
-#define MOST_LAYERS 24
-// A table has room for a whole group's batches after its last prime.
-#define LARGEST_BATCH 4
-// In place of a prime that marks nothing. It is odd, and its first marks differ, to spare the banks.
+#define MAX_LAYERS 24
+// The most primes in a batch. Tables are padded, so that a whole group can read past the last prime.
+#define MAX_BATCH 4
+// A dummy entry for a prime that marks nothing. Odd, with varied first marks, to avoid bank conflicts.
 #define NEVER(nth) (uint2)((1u << 20) + 1, (1u << 19) + (nth))
 
 INLINE uint times_modulo(uint a, uint b, uint prime) { return (ulong)a * b % prime; }
@@ -23,7 +23,7 @@ KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, ui
     if (nth >= table_size)
         return;
     const uint words[8] = {hash.s7, hash.s6, hash.s5, hash.s4, hash.s3, hash.s2, hash.s1, hash.s0};
-    // Like a prime of the hash or the step, 1 gets no root.
+    // Padding entries use 1, which gets no root, like a prime that divides the hash or the step.
     uint prime = nth < prime_count ? primes[nth] : 1, base = 0;
     UNROLLED for (int i = 0; i < 8; i++)
         base = upsample(base, words[i]) % prime;
@@ -63,9 +63,9 @@ KERNEL void find_offsets(uint first_window, uint windows, uint table_size, __glo
     offsets[get_global_id(0)] = 4 * min(offset, offset - mover.x);
 }
 
-// Marks for the primes from `*nth` up to `end`, and on to the end of a batch. A team of work-items
-// shares `batch` primes at a time, and each makes `run` marks before it looks whether it has passed
-// `limit`. Those beyond it fall in bits that nobody reads, or in none.
+// Marks the primes from `*nth` up to `end`, rounded up to a batch. A team of work-items shares `batch`
+// primes at a time, and each makes `run` marks between checks against `limit`. Marks past the limit
+// fall in bits that nobody reads, or are dropped.
 INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, uint team, uint batch, uint run,
                         __global const uint2 *roots, __global const uint *offsets)
 {
@@ -73,7 +73,7 @@ INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, u
     roots += *nth + (uint)get_local_id(0) / team;
     offsets += *nth + (uint)get_local_id(0) / team;
     ROLLED for (; *nth < end; *nth += batch * teams, roots += batch * teams, offsets += batch * teams) {
-        uint spacings[LARGEST_BATCH], places[LARGEST_BATCH];
+        uint spacings[MAX_BATCH], places[MAX_BATCH];
         UNROLLED for (uint i = 0; i < batch; i++) {
             uint2 root = roots[i * teams];
             uint place = root.y - offsets[i * teams];
@@ -81,15 +81,15 @@ INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, u
             spacings[i] = team * root.x;
         }
         UNROLLED for (uint i = 0; i < batch; i++)
-            ROLLED do {
+            // Mesa turns a `do` loop that has a pragma into invalid SPIR-V.
+            ROLLED for (bool is_within = true; is_within; is_within = places[i] < limit)
                 UNROLLED for (uint mark = 0; mark < run; mark++, places[i] += spacings[i])
                     set_local_bit(bitmap, places[i] % (4 * WORDS), places[i] / (4 * WORDS));
-            } while (places[i] < limit);
     }
 }
 
-// `tiers` counts the primes that get a team, those that make at least a run of marks, and all; and
-// then the size of a table.
+// Sieves one bitmap per work-group. `tiers` holds the number of primes that get a team, of those that
+// make at least a run of marks, and of all primes; then the size of a table.
 KERNEL void mark_layers(uint layers, uint width, uint4 tiers, __global const uint2 *roots,
                         __global const uint *offsets, __global uint4 *bitmaps)
 {
@@ -104,21 +104,21 @@ KERNEL void mark_layers(uint layers, uint width, uint4 tiers, __global const uin
     offsets += (uint)get_group_id(0) / (2 * layers) * table_size;
     mark_primes(bitmap, 4 * width, &nth, tiers.x, TEAM_SIZE, 2, 4, roots, offsets);
     mark_primes(bitmap, 4 * width, &nth, tiers.y, 1, 2, 4, roots, offsets);
-    mark_primes(bitmap, 4 * width, &nth, tiers.z, 1, LARGEST_BATCH, 1, roots, offsets);
+    mark_primes(bitmap, 4 * width, &nth, tiers.z, 1, MAX_BATCH, 1, roots, offsets);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint quad = get_local_id(0); quad < WORDS / 4; quad += GROUP_SIZE)
         bitmaps[get_group_id(0) * (WORDS / 4) + quad] = quads[quad];
 }
 
-// Lets each layer's marks take in those of the next `more`. There are two layers of all marks after the last.
+// ORs into each layer the marks of the next `more` layers. Two fully marked layers follow the last.
 INLINE void widen(uint *marks, uint more)
 {
     ROLLED for (; more >= 2; more -= 2)
-        UNROLLED for (uint layer = 0; layer < MOST_LAYERS; layer++)
+        UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++)
             marks[layer] |= marks[layer + 1] | marks[layer + 2];
     if (more)
-        UNROLLED for (uint layer = 0; layer < MOST_LAYERS; layer++)
+        UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++)
             marks[layer] |= marks[layer + 1];
 }
 
@@ -132,9 +132,9 @@ KERNEL void gather_candidates(uint first_window, uint windows, uint length, uint
     if (window >= windows)
         return;
     bitmaps += (ulong)window * 2 * layers * WORDS + word;
-    uint below[MOST_LAYERS + 2], above[MOST_LAYERS + 2], outside = 0xfffffffful << (width / WORDS);
-    UNROLLED for (uint layer = 0; layer < MOST_LAYERS + 2; layer++) {
-        bool exists = layer < MOST_LAYERS && layer < layers;
+    uint below[MAX_LAYERS + 2], above[MAX_LAYERS + 2], outside = 0xfffffffful << (width / WORDS);
+    UNROLLED for (uint layer = 0; layer < MAX_LAYERS + 2; layer++) {
+        bool exists = layer < MAX_LAYERS && layer < layers;
         below[layer] = exists ? bitmaps[2 * layer * WORDS] | outside : ~0u;
         above[layer] = exists ? bitmaps[(2 * layer + 1) * WORDS] | outside : ~0u;
     }
@@ -145,7 +145,7 @@ KERNEL void gather_candidates(uint first_window, uint windows, uint length, uint
         widen(below, turn == 0 ? half_up - 1 : turn == 1 ? half_down : 0);
         widen(above, turn == 0 ? half_down - 1 : turn == 2 ? half_up : 0);
         uint heed_below = kind == SECOND_KIND ? 0 : ~0u, heed_above = kind == 0 ? 0 : ~0u;
-        UNROLLED for (uint layer = 0; layer < MOST_LAYERS; layer++) {
+        UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++) {
             uint clear = ~((below[layer] & heed_below) | (above[layer] & heed_above));
             ROLLED while (clear) {
                 uint bit = 31 - clz(clear);

@@ -6,19 +6,19 @@ use anyhow::{Context, Result};
 
 use crate::chains::bitcoin::{Header, sha256};
 use crate::chains::primecoin::odds::HeaderCosts;
-use crate::chains::primecoin::plan::{Candidate, MOST_LAYERS, PRIMES, Plan, Sieve, WINDOW};
-use crate::chains::primecoin::search::{MOST_CHAINS, Outcome};
+use crate::chains::primecoin::plan::{Candidate, MAX_LAYERS, PRIMES, Plan, Sieve, WINDOW};
+use crate::chains::primecoin::stages::{MAX_CHAINS, Outcome};
 use crate::opencl::{Allocator, Buffer, Kernel, Program, Queue, Running};
 
 const WORDS: usize = WINDOW as usize / 32;
-const BITMAPS: usize = 2 * MOST_LAYERS as usize;
-/// Two for each stage: the narrow numbers and the wide.
+const BITMAPS: usize = 2 * MAX_LAYERS as usize;
+/// The lengths of each stage's two lists: the narrow numbers and the wide.
 type Counts = [[u32; 2]; 8];
 const NARROW_BITS: u32 = 320;
-/// A prime with fewer marks makes them one at a time.
+/// A prime with fewer marks than this in a window makes them one at a time, not in unrolled runs.
 const MARKS_FOR_RUNS: u32 = 16;
-/// As in sieve.cl.
-const LARGEST_BATCH: usize = 4;
+/// Must match `MAX_BATCH` in sieve.cl.
+const MAX_BATCH: usize = 4;
 
 pub struct Kernels {
     pick_header: Kernel,
@@ -45,13 +45,13 @@ impl Kernels {
 #[derive(Clone, Copy)]
 pub struct Sizes {
     pub group: u64,
-    /// A prime gets a team if it makes at least this many marks.
+    /// A prime is shared by a team of work-items if it makes at least this many marks.
     pub marks_for_team: u32,
     pub windows_at_once: usize,
     pub most_windows: usize,
-    /// The candidates that a list holds.
+    /// How many candidates a list holds.
     pub room: usize,
-    /// The work-items that test.
+    /// How many work-items run Fermat tests.
     pub testers: u64,
 }
 
@@ -63,7 +63,7 @@ impl Sizes {
             + 4 * self.room * size_of::<Candidate>()) as u64
     }
 
-    /// With fewer windows at once and shorter lists, if need be.
+    /// Shrinks the lists and the windows sieved at once, to fit these memory limits if possible.
     pub fn within(mut self, bytes: u64, largest_buffer: u64) -> Self {
         let fitting = |each: usize| (largest_buffer / each as u64).max(1) as usize;
         self.room = self.room.min(fitting(2 * size_of::<Candidate>()));
@@ -74,12 +74,12 @@ impl Sizes {
         self
     }
 
-    /// In whole cache lines.
+    /// The entries in a table of this many primes, padded for a last batch and to whole cache lines.
     fn table(self, primes: usize) -> usize {
-        (primes + LARGEST_BATCH * self.group as usize).next_multiple_of(32)
+        (primes + MAX_BATCH * self.group as usize).next_multiple_of(32)
     }
 
-    /// As `mark_layers` takes them.
+    /// The `tiers` argument of the kernel `mark_layers`.
     fn tiers(self, sieve: Sieve) -> [u32; 4] {
         let primes = sieve.primes();
         let making = |marks: u32| primes.partition_point(|&prime| prime < sieve.width / marks);
@@ -103,7 +103,7 @@ pub struct Slot {
     starts: Buffer<u64>,
     offsets: Buffer<u32>,
     bitmaps: Buffer<u32>,
-    /// Those of the even stages, and of the odd.
+    /// The candidate lists of the even stages and of the odd. Each stage fills the other buffer.
     lists: [Buffer<Candidate>; 2],
     counts: Buffer<Counts>,
 }
@@ -114,7 +114,8 @@ fn words(plan: &Plan) -> [u64; 4] {
 
 impl Slot {
     pub fn new(allocator: &Allocator, sizes: Sizes) -> Result<Self> {
-        let (queue, mut primes) = (Queue::new(allocator)?, allocator.buffer(PRIMES.len())?);
+        let queue = Queue::new(allocator)?;
+        let mut primes = allocator.buffer(PRIMES.len())?;
         queue.write(&mut primes, &PRIMES)?;
         let table = sizes.table(PRIMES.len());
         Ok(Self {
@@ -142,8 +143,9 @@ impl Slot {
         let (midstate, tail) = sha256::midstate(header.bytes());
         let head: [u32; 11] =
             std::array::from_fn(|i| if i < 8 { midstate[i] } else { tail[i - 8] });
-        let (first, count, mut best) =
-            (nonces.start as u32, (nonces.end - nonces.start) as u32, [u32::MAX]);
+        let first = nonces.start as u32;
+        let count = (nonces.end - nonces.start) as u32;
+        let mut best = [u32::MAX];
         self.queue.write(&mut self.best_header, &best)?;
         self.queue
             .run(
@@ -156,7 +158,7 @@ impl Slot {
         Ok((best != [u32::MAX]).then(|| first.wrapping_add(best[0] % (1 << 24))))
     }
 
-    /// Fills stage 0.
+    /// Enqueues the sieve, which fills stage 0's lists with candidates.
     pub fn sieve(&mut self, kernels: &Kernels, plan: &Plan) -> Result<()> {
         self.queue.write(&mut self.counts, &[Counts::default()])?;
         self.queue.write(&mut self.starts, &plan.starts)?;
@@ -173,9 +175,10 @@ impl Slot {
             counts,
             ..
         } = &*self;
-        let (Sieve { length, layers, width, .. }, Plan { first_shift, step, .. }) =
-            (&plan.sieve, plan);
-        let (tiers, room) = (sizes.tiers(plan.sieve), sizes.room as u32);
+        let Sieve { length, layers, width, .. } = &plan.sieve;
+        let Plan { first_shift, step, .. } = plan;
+        let tiers = sizes.tiers(plan.sieve);
+        let room = sizes.room as u32;
         let [.., prime_count, table_size] = tiers;
         queue.run(
             &kernels.find_roots,
@@ -229,7 +232,7 @@ impl Slot {
         Ok(())
     }
 
-    /// Takes stage 0 through `members` stages, with `breadth` times the usual testers.
+    /// Enqueues Fermat tests of each candidate's first `members`, on `breadth` times the usual testers.
     pub fn test(
         &self,
         kernels: &Kernels,
@@ -279,11 +282,11 @@ impl Slot {
             .map(|[narrow, wide]| u64::from(narrow + wide));
         Ok(Outcome {
             reached: reached.collect(),
-            chains: self.read_stage(members as usize, MOST_CHAINS)?,
+            chains: self.read_stage(members as usize, MAX_CHAINS)?,
         })
     }
 
-    /// Fills stage 0 as a sieve would.
+    /// Puts these candidates in stage 0's lists, in place of a sieve's.
     pub fn write_candidates(&mut self, candidates: &[Candidate]) -> Result<()> {
         let is_narrow = |candidate: &&Candidate| {
             256 + 64 - candidate.multiplier.leading_zeros() + candidate.shift <= NARROW_BITS

@@ -1,5 +1,5 @@
-//! Holds each step of a device's search to plain arithmetic. A wrong sieve makes no bad block, and
-//! only loses chains, so nothing else would show it.
+//! Checks each step of a device's search against plain arithmetic. A wrong sieve makes no bad block
+//! and only loses chains, so nothing else would show it.
 
 use std::time::{Duration, Instant};
 
@@ -7,12 +7,12 @@ use anyhow::{Result, ensure};
 use num_bigint::BigUint;
 use ruint::aliases::U256;
 
-use super::chain::Kind;
 use super::odds::HeaderCosts;
 use super::plan::{Candidate, Plan, Sieve, hash_of, member};
-use super::search::{MOST_CHAINS, Stages};
+use super::stages::{MAX_CHAINS, Stages};
 use super::wheel::Wheel;
 use crate::chains::bitcoin::Header;
+use crate::reference::primecoin::Kind;
 
 /// Mainnet's first header. With this multiplier it has a bi-twin chain of 6.
 pub const GENESIS: &str = "02000000\
@@ -36,16 +36,15 @@ fn big(number: U256) -> BigUint {
 /// factor, and the same for the number above.
 fn plain_marks(plan: &Plan, start: u64) -> Vec<[u32; 2]> {
     let Sieve { layers, width, .. } = plan.sieve;
-    let (first, step) = (
-        (big(plan.hash) * start) << plan.first_shift,
-        (big(plan.hash) * plan.step) << plan.first_shift,
-    );
+    let first = (big(plan.hash) * start) << plan.first_shift;
+    let step = (big(plan.hash) * plan.step) << plan.first_shift;
     let mut marks = vec![[0; 2]; width as usize];
     for &prime in plan.sieve.primes() {
         let small = |number: &BigUint| u64::try_from(number % prime).unwrap_or_default();
-        let (first, inverse) =
-            (small(&first), (&step % prime).modinv(&prime.into()).as_ref().map(small));
-        let (prime, mut half_power) = (u64::from(prime), 1);
+        let first = small(&first);
+        let inverse = (&step % prime).modinv(&prime.into()).as_ref().map(small);
+        let prime = u64::from(prime);
+        let mut half_power = 1;
         for layer in 0..layers {
             // The origin is 1, or -1, at places where first + place * step is 2^-layer, or its negative.
             for (side, wanted) in [half_power, prime - half_power].into_iter().enumerate() {
@@ -97,7 +96,8 @@ pub fn plain_member(hash: U256, candidate: Candidate, nth: u32) -> BigUint {
 }
 
 pub fn check_sieve(stages: &mut impl Stages, plan: &Plan) -> Result<Vec<Candidate>> {
-    let (mut found, expected) = (stages.candidates(plan)?, plain_candidates(plan));
+    let mut found = stages.candidates(plan)?;
+    let expected = plain_candidates(plan);
     found.sort_unstable();
     let counts = (found.len(), expected.len());
     ensure!(
@@ -109,7 +109,7 @@ pub fn check_sieve(stages: &mut impl Stages, plan: &Plan) -> Result<Vec<Candidat
     Ok(found)
 }
 
-/// Returns how many pass, which must be few enough to be reported.
+/// Checks the device's Fermat tests. Returns how many candidates pass; at most `MAX_CHAINS` may.
 pub fn check_tests(
     stages: &mut impl Stages,
     plan: &Plan,
@@ -150,7 +150,7 @@ pub fn self_test(stages: &mut impl Stages) -> Result<()> {
     let nonce = check_headers(stages, sieve, 0..3000)?.unwrap_or_default();
     let plan = Wheel::new(sieve, hash_of(&genesis().with_nonce(nonce))).take(1);
     let candidates = check_sieve(stages, &plan)?;
-    check_tests(stages, &plan, &candidates[..candidates.len().min(MOST_CHAINS)], 1)?;
+    check_tests(stages, &plan, &candidates[..candidates.len().min(MAX_CHAINS)], 1)?;
 
     let known =
         [Candidate { multiplier: GENESIS_MULTIPLIER / 2, shift: 1, kind: Kind::BiTwin as u32 }];
@@ -163,7 +163,8 @@ pub fn self_test(stages: &mut impl Stages) -> Result<()> {
 /// A plan whose hash is just below 2^256, and random candidates whose first members have exactly `bits`.
 pub fn numbers_of(bits: u32, sieve: Sieve, count: usize) -> (Plan, Vec<Candidate>) {
     let plan = Wheel::new(sieve, hash_of(&genesis()) | U256::from(0xff) << 248).take(1);
-    let (mut rng, multiplier_bits) = (fastrand::Rng::with_seed(bits.into()), (bits - 257).min(64));
+    let mut rng = fastrand::Rng::with_seed(bits.into());
+    let multiplier_bits = (bits - 257).min(64);
     let candidate = |_| {
         let multiplier = (rng.u64(..) | 3 << 62) >> (64 - multiplier_bits);
         Candidate { multiplier, shift: bits - 256 - multiplier_bits, kind: rng.u32(..3) }
@@ -171,7 +172,7 @@ pub fn numbers_of(bits: u32, sieve: Sieve, count: usize) -> (Plan, Vec<Candidate
     (plan, (0..count).map(candidate).collect())
 }
 
-/// Tests a second, by the code that mines. Its answers for some of the numbers are checked first.
+/// Measures the mining code's Fermat tests per second, after checking some of its answers.
 pub fn fermat_rate(stages: &mut impl Stages, bits: u32, time: Duration) -> Result<f64> {
     let limits = stages.limits();
     let (plan, numbers) = numbers_of(

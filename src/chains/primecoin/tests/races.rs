@@ -2,15 +2,17 @@
 
 use ruint::aliases::U256;
 
-use super::Primecoin;
-use super::gpu::DeviceStages;
-use super::plan::{Sieve, hash_of};
-use super::trial::{check_headers, check_sieve, check_tests, genesis, numbers_of};
-use super::wheel::Wheel;
-use crate::chains::conformance::{first_device, options};
-use crate::chains::portability::oclgrind::assert_no_complaint;
+use crate::chains::primecoin::gpu;
+use crate::chains::primecoin::gpu::DeviceStages;
+use crate::chains::primecoin::plan::{Sieve, hash_of};
+use crate::chains::primecoin::self_test::{
+    check_headers, check_sieve, check_tests, genesis, numbers_of,
+};
+use crate::chains::primecoin::wheel::Wheel;
+use crate::chains::tests::conformance::{first_device, options};
+use crate::chains::tests::portability::oclgrind::assert_no_complaint;
 use crate::engine::Reporter;
-use crate::opencl::{self, Design};
+use crate::opencl::{self, KernelSpec};
 
 /// Deep enough for each tier of primes.
 const SIEVE: Sieve = Sieve { length: 4, layers: 5, width: 1 << 13, depth: 5000 };
@@ -19,12 +21,14 @@ const SIEVE: Sieve = Sieve { length: 4, layers: 5, width: 1 << 13, depth: 5000 }
 #[ignore = "needs Oclgrind"]
 fn oclgrind_finds_no_race_in_primecoins_kernels() {
     assert_no_complaint("oclgrind_finds_no_race_in_primecoins_kernels", || {
-        let (device, cache) = (first_device(), tempfile::tempdir().unwrap());
-        let knobs = Primecoin.knobs(&opencl::Device { is_gpu: true, ..device.clone() });
-        let (files, reporter) = (Primecoin.files(), Reporter::new(drop));
+        let device = first_device();
+        let cache = tempfile::tempdir().unwrap();
+        let params = gpu::KernelSpec.params(&opencl::Device { is_gpu: true, ..device.clone() });
+        let files = gpu::KernelSpec.files();
+        let reporter = Reporter::new(drop);
         let mut stages = opencl::open_untuned(
             files,
-            &knobs,
+            &params,
             DeviceStages::new,
             &device,
             &options(&cache),

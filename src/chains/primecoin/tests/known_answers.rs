@@ -5,20 +5,23 @@ use num_bigint::{BigInt, BigUint};
 use ruint::aliases::U256;
 use serde::Deserialize;
 
-use super::chain::{Kind, Lengths};
-use super::cpu::CpuStages;
-use super::gpu::DeviceStages;
-use super::odds::Odds;
-use super::plan::{Sieve, Tuning, hash_of};
-use super::search::Stages;
-use super::trial::{check_headers, check_sieve, check_tests, genesis, numbers_of};
-use super::wheel::{MULTIPLIER_BITS, Wheel};
-use super::*;
 use crate::chains::bitcoin::node::template::Template;
-use crate::chains::conformance::{first_device, options};
-use crate::engine::{Harvest, Job as _, Lease, Preparation, Reporter};
-use crate::opencl::{Compiler, Design, Variant};
-use crate::vectors::{self, text};
+use crate::chains::primecoin::cpu::CpuStages;
+use crate::chains::primecoin::gpu::DeviceStages;
+use crate::chains::primecoin::odds::Odds;
+use crate::chains::primecoin::plan::{Sieve, Tuning, hash_of};
+use crate::chains::primecoin::self_test::{
+    check_headers, check_sieve, check_tests, genesis, numbers_of,
+};
+use crate::chains::primecoin::stages::Stages;
+use crate::chains::primecoin::wheel::{MULTIPLIER_BITS, Wheel};
+use crate::chains::primecoin::{gpu, *};
+use crate::chains::tests::conformance::{first_device, options};
+use crate::engine::{Job as _, LaunchResult, Lease, Preparation, Reporter};
+use crate::opencl::{Compiler, KernelSpec, Variant};
+use crate::reference::primecoin::{Kind, Lengths};
+use crate::tests::vectors;
+use crate::tests::vectors::text;
 
 const TUNING: Tuning = Tuning { depth: 1 << 14, extra_layers: 14 };
 
@@ -36,10 +39,10 @@ fn assert_lengths(origin: &BigUint, case: &serde_json::Value) {
 fn vectors_of_proofs_get_the_nodes_verdict_and_lengths() {
     for case in vectors::list("primecoin/headers.json") {
         let network = Some(if case["min_length"] == 2 { "testnet" } else { "mainnet" }.into());
-        let given = Given {
+        let given = HeaderInput {
             header: hex::decode(text(&case["header"])).unwrap(),
             network,
-            ..Given::default()
+            ..HeaderInput::default()
         };
         let (valid, report) = Primecoin.verify(&given).unwrap();
         let report = serde_json::Value::from_iter(report);
@@ -67,7 +70,8 @@ fn vectors_of_blocks_that_a_node_accepted_are_encoded_the_same() {
     for case in vectors::list("primecoin/private-testnet-blocks.json") {
         let bytes = hex::decode(text(&case["block"])).unwrap();
         let (sealed, rest) = bytes.split_at(81 + usize::from(bytes[80]));
-        let ((theirs, multiplier), coinbase) = (block::read_sealed(sealed).unwrap(), &rest[1..]);
+        let (theirs, multiplier) = block::read_sealed(sealed).unwrap();
+        let coinbase = &rest[1..];
         let mut parent = theirs.parent();
         parent.reverse();
         let template = Template::deserialize(json!({
@@ -79,11 +83,15 @@ fn vectors_of_blocks_that_a_node_accepted_are_encoded_the_same() {
         let header = template.header().with_merkle_root(root).with_nonce(theirs.nonce());
         let witness = block::multiplier_bytes(&multiplier);
         assert_eq!(
-            node::block::assemble(&template, &block::sealed(&header, &witness), coinbase),
+            crate::chains::bitcoin::node::block::assemble(
+                &template,
+                &block::sealed(&header, &witness),
+                coinbase
+            ),
             bytes
         );
         assert_eq!(hex::encode(block::block_name(&header, &witness)), case["hash"]);
-        let (chain, verdict) = chain::judge(&header, &multiplier, TESTNET_MINIMUM);
+        let (chain, verdict) = reference::judge(header.bytes(), &multiplier, TESTNET_MINIMUM);
         assert_eq!(
             (chain.unwrap().to_string().as_str(), verdict.is_ok()),
             (text(&case["chain"]), true)
@@ -112,7 +120,8 @@ fn multipliers_and_rewards_are_written_as_the_node_wants() {
 #[test]
 fn no_multiplier_comes_twice_and_every_member_fits_the_tests() {
     let mut rng = fastrand::Rng::with_seed(1);
-    let (mut grown, mut spent) = (0, 0);
+    let mut grown = 0;
+    let mut spent = 0;
     for _ in 0..200 {
         // Rich in the primes that have many safe starts, so that those run out.
         let factors = [2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53_u64];
@@ -120,14 +129,20 @@ fn no_multiplier_comes_twice_and_every_member_fits_the_tests() {
         let factor: U256 = factors.product();
         let hash = U256::from_limbs([(); 4].map(|()| rng.u64(..))) / factor * factor;
         let sieve = Sieve::new(rng.u32(2..=14), TUNING);
-        let (mut wheel, windows) = (Wheel::new(sieve, hash), 1 << rng.u32(..10));
-        let (mut step, mut floor, mut end, mut residues) = (0, 0, 0, BTreeSet::new());
+        let mut wheel = Wheel::new(sieve, hash);
+        let windows = 1 << rng.u32(..10);
+        let mut step = 0;
+        let mut floor = 0;
+        let mut end = 0;
+        let mut residues = BTreeSet::new();
         for _ in 0..20 {
             let plan = wheel.take(windows);
             // Windows of one step differ in their residue, and those of a larger step lie above.
             if plan.step != step {
                 grown += usize::from(step > 0);
-                (step, floor, residues) = (plan.step, end, BTreeSet::new());
+                step = plan.step;
+                floor = end;
+                residues = BTreeSet::new();
             }
             for &start in &plan.starts {
                 assert!(start % 2 == 1 && start >= floor && residues.insert(start % step));
@@ -137,7 +152,7 @@ fn no_multiplier_comes_twice_and_every_member_fits_the_tests() {
         }
         spent += usize::from(!wheel.make_room(1));
         assert!(end <= 1 << MULTIPLIER_BITS);
-        assert!((256 + MULTIPLIER_BITS + 1 + sieve.layers) as usize <= fermat::LARGEST_BITS);
+        assert!((256 + MULTIPLIER_BITS + 1 + sieve.layers) as usize <= fermat::MAX_BITS);
     }
     assert!(grown > 20 && spent > 0, "{grown} grew, and {spent} were spent");
 }
@@ -146,7 +161,8 @@ fn no_multiplier_comes_twice_and_every_member_fits_the_tests() {
 fn no_prime_of_the_wheel_divides_a_member_even_once_it_has_grown() {
     let hash = U256::MAX / U256::from(17 * 31 * 41 * 43 * 30030_u64)
         * U256::from(17 * 31 * 41 * 43 * 30030_u64);
-    let (sieve, mut steps) = (Sieve::usual(TUNING), BTreeSet::new());
+    let sieve = Sieve::usual(TUNING);
+    let mut steps = BTreeSet::new();
     let mut wheel = Wheel::new(sieve, hash);
     for plan in (0..12).map(|_| wheel.take(2)) {
         steps.insert(plan.step);
@@ -158,9 +174,8 @@ fn no_prime_of_the_wheel_divides_a_member_even_once_it_has_grown() {
                 let shift = plan.first_shift + layer;
                 let candidate = plan::Candidate { multiplier: start, shift, kind: kind as u32 };
                 assert!(
-                    (0..10)
-                        .all(|nth| trial::plain_member(hash, candidate, nth) % prime
-                            != BigUint::ZERO)
+                    (0..10).all(|nth| self_test::plain_member(hash, candidate, nth) % prime
+                        != BigUint::ZERO)
                 );
             }
         }
@@ -184,11 +199,11 @@ fn the_plain_sieve_leaves_just_what_trial_division_does() {
         let has_no_factor =
             |number: BigUint| (2..200_u32).all(|factor| &number % factor != BigUint::ZERO);
         expected.extend(all.filter(|&candidate| {
-            (0..3).all(|nth| has_no_factor(trial::plain_member(plan.hash, candidate, nth)))
+            (0..3).all(|nth| has_no_factor(self_test::plain_member(plan.hash, candidate, nth)))
         }));
     }
     expected.sort_unstable();
-    assert!(expected.len() > 100 && trial::plain_candidates(&plan) == expected);
+    assert!(expected.len() > 100 && self_test::plain_candidates(&plan) == expected);
 }
 
 fn assert_sieves_and_headers(stages: &mut impl Stages) {
@@ -215,7 +230,8 @@ fn assert_tests(stages: &mut impl Stages, widths: &[u32]) {
         assert!(
             numbers
                 .iter()
-                .all(|&number| trial::plain_member(plan.hash, number, 0).bits() == u64::from(bits))
+                .all(|&number| self_test::plain_member(plan.hash, number, 0).bits()
+                    == u64::from(bits))
         );
         assert!(check_tests(stages, &plan, numbers, 1).unwrap() > 0, "{bits}");
     }
@@ -225,18 +241,23 @@ fn assert_tests(stages: &mut impl Stages, widths: &[u32]) {
 
 /// Mines at a short target, and holds the checked chains to the number that was forecast.
 fn assert_mines_every_kind(stages: impl Stages) {
-    let (mut search, job) = (Search::new(stages), Arc::new(Primecoin.practice_job([7; 32], 31.0)));
+    let mut search = Search::new(stages);
+    let job = Arc::new(Primecoin.practice_job([7; 32], 31.0));
     search.self_test().unwrap().unwrap();
     search.prepare(&job, &Preparation::UNWATCHED).unwrap();
-    let (mut kinds, mut found, mut expected) = (BTreeSet::new(), 0.0, 0.0);
+    let mut kinds = BTreeSet::new();
+    let mut found = 0.0;
+    let mut expected = 0.0;
     let mut claimed = BTreeSet::new();
     for start in (0..24).map(|launch| launch * 60) {
-        let (lease, bar) = (Lease { start, count: 60 }, job.bar(0.0));
-        search.launch(&job, lease, bar).unwrap();
-        let Harvest::Complete(claims) = search.collect().unwrap() else { panic!() };
-        expected += search.worth().unwrap().results;
-        for winner in
-            claims.into_iter().map(|claim| Verified::check(&job, claim, lease, bar, 0).unwrap())
+        let lease = Lease { start, count: 60 };
+        let threshold = job.threshold(0.0);
+        search.launch(&job, lease, threshold).unwrap();
+        let LaunchResult::Complete(claims) = search.collect().unwrap() else { panic!() };
+        expected += search.work_done().unwrap().results;
+        for winner in claims
+            .into_iter()
+            .map(|claim| Verified::check(&job, claim, lease, threshold, 0).unwrap())
         {
             found += 1.0;
             let job::Claim { header, multiplier, kind, .. } = *winner.proof();
@@ -247,7 +268,11 @@ fn assert_mines_every_kind(stages: impl Stages) {
                         .unwrap();
                 assert!(
                     Primecoin
-                        .verify(&Given { header, network: Some("test".into()), ..Given::default() })
+                        .verify(&HeaderInput {
+                            header,
+                            network: Some("test".into()),
+                            ..HeaderInput::default()
+                        })
                         .unwrap()
                         .0
                 );
@@ -282,14 +307,16 @@ fn the_cpu_agrees_with_plain_arithmetic_at_every_step() {
 #[test]
 #[ignore = "needs an OpenCL device"]
 fn opencl_agrees_with_plain_arithmetic_at_every_step() {
-    let (device, cache) = (first_device(), tempfile::tempdir().unwrap());
+    let device = first_device();
+    let cache = tempfile::tempdir().unwrap();
     let compiler =
-        Compiler::new(&device, Primecoin.files(), &options(&cache), &Reporter::new(drop)).unwrap();
-    // A GPU's knobs, since those are the ones with teams.
-    let defines = Primecoin
-        .knobs(&opencl::Device { is_gpu: true, ..device })
+        Compiler::new(&device, gpu::KernelSpec.files(), &options(&cache), &Reporter::new(drop))
+            .unwrap();
+    // A GPU's parameters, since those are the ones with teams.
+    let defines = gpu::KernelSpec
+        .params(&opencl::Device { is_gpu: true, ..device })
         .iter()
-        .map(|knob| (knob.name, knob.values[0]))
+        .map(|param| (param.name, param.values[0]))
         .collect();
     let mut stages =
         DeviceStages::new(&compiler, &Variant { vendor: compiler.device.vendor, defines }).unwrap();

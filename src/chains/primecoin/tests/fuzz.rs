@@ -4,20 +4,21 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::chain::Kind;
-use super::job::{Claim, Job};
-use super::{Primecoin, block};
 use crate::chains::bitcoin::Header;
-use crate::chains::bitcoin::node::fuzz::{session, templates};
-use crate::chains::fuzz::verify;
+use crate::chains::bitcoin::node::tests::fuzz::{session, templates};
+use crate::chains::primecoin::job::{Claim, Job};
+use crate::chains::primecoin::node::PrimecoinChain;
+use crate::chains::primecoin::{Primecoin, block};
+use crate::chains::tests::fuzz::verify;
 use crate::engine::Verified;
-use crate::fuzz::{Target, expect};
+use crate::reference::primecoin::Kind;
+use crate::tests::fuzz::{Target, expect};
 
 pub const TARGETS: &[Target] = &[
     Target {
         name: "primecoin-template",
         seeds: || vec![session("test", json!({ "bits": "02800000", "capabilities": [] }))],
-        run: |input| templates::<Primecoin>(input, winners),
+        run: |input| templates::<PrimecoinChain>(input, winners),
     },
     Target { name: "primecoin-header", seeds: headers, run: header },
 ];
@@ -36,10 +37,13 @@ fn winners(job: &Arc<Job>) -> Vec<Verified<Job>> {
 fn headers() -> Vec<Vec<u8>> {
     let header = Header::from_fields(2, [1; 32], 1_700_000_000, 0x0200_0000);
     let mut headers = (0..).map(|nonce| header.with_nonce(nonce));
-    let header = headers.find(|header| super::chain::header_hash(header).bit(255)).unwrap();
+    let header = headers
+        .find(|header| crate::reference::primecoin::header_hash(header.bytes()).bit(255))
+        .unwrap();
     let mut multipliers = (1..).map(|factor: u64| (factor * 30_030).into());
-    let winner =
-        multipliers.find(|multiplier| super::chain::judge(&header, multiplier, 2).1.is_ok());
+    let winner = multipliers.find(|multiplier| {
+        crate::reference::primecoin::judge(header.bytes(), multiplier, 2).1.is_ok()
+    });
     [block::multiplier_bytes(&winner.unwrap()), vec![2; 253], vec![0x81]]
         .map(|multiplier| block::sealed(&header, &multiplier))
         .into()

@@ -1,0 +1,5 @@
+pub mod fuzz;
+#[cfg(test)]
+pub mod known_answers;
+#[cfg(test)]
+mod races;
