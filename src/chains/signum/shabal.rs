@@ -25,7 +25,7 @@ pub const PADDING: u32 = 0x80;
 type Word<L> = [L; STREAMS];
 type Block<L> = [Word<L>; 16];
 
-/// The messages that are hashed at once.
+/// The number of messages that are hashed at once.
 pub fn width(simd: Simd) -> usize {
     struct Width;
     impl Routine for Width {
@@ -56,7 +56,7 @@ macro_rules! each_stream {
     };
 }
 
-/// With 16 registers, the steps are faster kept in order. With AVX-512's 32 they are not.
+/// True below AVX-512. With few registers, the permutation is faster with its steps kept in order.
 const fn has_few_registers<L: Lanes>() -> bool {
     L::COUNT < 16
 }
@@ -81,7 +81,7 @@ fn permute<L: Lanes>(a: &mut [Word<L>; 12], b: &mut Block<L>, c: &Block<L>, m: &
             }
         });
     });
-    // Each word of a takes three of four words of c.
+    // Each word of a gains three of four words of c, so sum the four once and subtract one.
     unroll!(j in [0, 1, 2, 3] {
         each_stream!(s => {
             let all = c[j][s] + c[j + 4][s] + c[j + 8][s] + c[j + 12][s];
@@ -101,14 +101,16 @@ impl Routine for Hash<'_> {
         let blocks: &[Block<L>] = bytemuck::cast_slice(self.blocks);
         let last: &Block<L> = &bytemuck::cast_slice(self.last)[0];
         let zero = [L::splat(0); STREAMS];
-        let (mut a, mut b, mut c) = ([zero; 12], [zero; 16], [zero; 16]);
+        let mut a = [zero; 12];
+        let mut b = [zero; 16];
+        let mut c = [zero; 16];
         for i in 0..16 {
             a[i % 12] = [L::splat(START[i % 12]); STREAMS];
             b[i] = [L::splat(START[12 + i]); STREAMS];
             c[i] = [L::splat(START[28 + i]); STREAMS];
         }
-        // The state is far larger than the registers. With this it stays in its place in memory,
-        // which is up to twice as fast as the compiler's own spilling.
+        // The state is far larger than the registers. `black_box` keeps it in place in memory, which
+        // is up to twice as fast as the compiler's own spilling.
         let (a, mut b, mut c) = black_box((&mut a, &mut b, &mut c));
         for turn in 0..blocks.len() + 4 {
             let m = blocks.get(turn).unwrap_or(last);

@@ -1,11 +1,11 @@
-//! A nonce in each SIMD lane.
+//! Makes nonces on a CPU thread, one in each SIMD lane.
 
 use anyhow::{Context, Result};
 
-use super::{Batch, Generator, Put};
+use super::generator::{Batch, Generator, Put};
 use crate::chains::signum::shabal::{self, PADDING};
 use crate::chains::signum::{Poc, SCOOPS, Scoop};
-use crate::memory::Slab;
+use crate::os::memory::Slab;
 use crate::simd::Simd;
 
 const DIGESTS: usize = 2 * SCOOPS;
@@ -19,7 +19,7 @@ const WORDS: usize = BARE_PADDING + 16;
 pub struct Lanes {
     simd: Simd,
     width: usize,
-    /// The digest of the whole, and then the words above.
+    /// The key (the digest of the whole nonce), then `WORDS` words, all interleaved by lane.
     words: Slab<u32>,
     batch: Option<Batch>,
 }
@@ -41,12 +41,13 @@ impl Generator for Lanes {
         Ok(())
     }
 
-    fn is_ready(&self) -> Result<bool> {
-        Ok(true)
+    fn poll(&mut self) -> Result<Option<f64>> {
+        Ok(None)
     }
 
     fn finish(&mut self, put: &Put) -> Result<()> {
-        let (batch, width) = (self.batch.take().context("no batch is in flight")?, self.width);
+        let batch = self.batch.take().context("no batch is in flight")?;
+        let width = self.width;
         let (key, words) = self.words.split_at_mut(8 * width);
         for lane in 0..width {
             let seed = [batch.account, batch.first.wrapping_add(lane as u64)].map(u64::to_be_bytes);

@@ -3,32 +3,34 @@
 use std::collections::VecDeque;
 use std::sync::mpsc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::{Batch, Generator, Put};
+use super::generator::{Batch, Generator, Put};
 use crate::chains::signum::{Poc, SCOOP_BYTES, SCOOPS, Scoop};
 use crate::opencl::{
-    self, Allocator, Buffer, Compiler, GROUP_SIZE, Kernel, Knob, Pinned, Queue, Running,
-    SourceFile, Variant,
+    self, Allocator, Buffer, Compiler, GROUP_SIZE, Kernel, Pinned, Queue, Running, SourceFile,
+    TuningParam, Variant,
 };
 
 pub const SOURCE: SourceFile = opencl::source_file!("nonces.cl");
 
 const DEPTH: usize = 2;
-/// With the key, which takes as long as 60 others.
+/// The digests in a nonce, plus one for the key. The key takes as long as about 60 others.
 const DIGESTS: u32 = 2 * SCOOPS as u32 + 1;
-/// Some milliseconds a launch, since a batch is no more than the device runs at once.
-const DIGESTS_PER_LAUNCH: u32 = 128;
-/// A nonce on the device, with its seed and key.
+/// The most take a fast card a few milliseconds. A slow one gets fewer, to stay near `LAUNCH_TIME`.
+const DIGESTS_PER_LAUNCH: (u32, u32) = (8, 128);
+const LAUNCH_TIME: Duration = Duration::from_millis(200);
+/// The size of a nonce on the device, with its seed and key, in quads of 16 bytes.
 const NONCE_QUADS: usize = 4 * SCOOPS + 6;
 /// Three warps for each scheduler hide the latency of Shabal's steps.
 const NONCES_PER_GPU_UNIT: usize = 384;
 /// The threads that copy rows out of pinned memory, each with a part of it.
-const PORTERS: usize = 12;
-const LARGEST_LOAD: u64 = 8 << 20;
-const FEWEST_LOADS: u64 = 512;
+const COPY_THREADS: usize = 12;
+const MAX_LOAD_BYTES: u64 = 8 << 20;
+const MIN_LOADS: u64 = 512;
 
 type Quad = [u32; 4];
 
@@ -36,8 +38,8 @@ fn group_size(device: &opencl::Device) -> u32 {
     if device.is_gpu { 128 } else { 8 }
 }
 
-pub fn knobs(device: &opencl::Device) -> [Knob; 1] {
-    [Knob { name: GROUP_SIZE, values: vec![group_size(device)] }]
+pub fn params(device: &opencl::Device) -> [TuningParam; 1] {
+    [TuningParam { name: GROUP_SIZE, values: vec![group_size(device)] }]
 }
 
 pub fn largest_batch(device: &opencl::Device, options: &opencl::Options) -> usize {
@@ -48,13 +50,13 @@ pub fn largest_batch(device: &opencl::Device, options: &opencl::Options) -> usiz
     wanted.min(bytes as usize / size_of::<[Quad; NONCE_QUADS]>() / group * group)
 }
 
-/// What a porter carries at a time, from a batch of this many bytes.
+/// The bytes that a copy thread moves at a time, for a batch of this size.
 fn load_bytes(batch_bytes: u64) -> u64 {
-    LARGEST_LOAD.min(batch_bytes / FEWEST_LOADS)
+    MAX_LOAD_BYTES.min(batch_bytes / MIN_LOADS)
 }
 
 pub fn staging_bytes(batch_bytes: u64) -> u64 {
-    PORTERS as u64 * load_bytes(batch_bytes)
+    COPY_THREADS as u64 * load_bytes(batch_bytes)
 }
 
 /// Device memory that grows with the batches, so that a small plot takes little.
@@ -69,6 +71,24 @@ struct Staging {
     pinned: Pinned,
 }
 
+/// A batch in flight.
+struct Hashing {
+    slot: Slot,
+    batch: Batch,
+    began: Instant,
+    launches: usize,
+    /// The launches that are not yet known to have ended.
+    running: VecDeque<Running>,
+}
+
+/// A larger batch is taken to be slower in proportion, and a smaller one to be no faster.
+fn digests_per_launch(nonces: usize, last_batch: Option<(usize, Duration)>) -> u32 {
+    let (fewest, most) = DIGESTS_PER_LAUNCH;
+    let Some((last_nonces, took)) = last_batch else { return fewest };
+    let expected = took.mul_f64((nonces as f64 / last_nonces as f64).max(1.0));
+    ((f64::from(DIGESTS) * LAUNCH_TIME.div_duration_f64(expected)) as u32).clamp(fewest, most)
+}
+
 pub struct Kernels {
     make_digests: Kernel,
     make_rows: Kernel,
@@ -77,13 +97,16 @@ pub struct Kernels {
     hashing: Queue,
     copying: Queue,
     idle: Vec<Slot>,
-    busy: VecDeque<(Slot, Batch, Running)>,
+    busy: VecDeque<Hashing>,
+    /// The nonces of the last batch, and a time that it took no more than.
+    last_batch: Option<(usize, Duration)>,
     staging: Option<Staging>,
 }
 
 impl Kernels {
     pub fn new(compiler: &Compiler, variant: &Variant) -> Result<Self> {
-        let (program, allocator) = (compiler.build(variant)?, compiler.allocator());
+        let program = compiler.build(variant)?;
+        let allocator = compiler.allocator();
         Ok(Self {
             make_digests: program.kernel("make_digests")?,
             make_rows: program.kernel("make_rows")?,
@@ -93,6 +116,7 @@ impl Kernels {
             allocator,
             idle: Vec::new(),
             busy: VecDeque::new(),
+            last_batch: None,
             staging: None,
         })
     }
@@ -107,7 +131,7 @@ impl Kernels {
             empty => empty.insert(Staging {
                 scoops,
                 on_device: self.allocator.buffer(scoops)?,
-                pinned: Pinned::new(&self.allocator, PORTERS * scoops * SCOOP_BYTES)?,
+                pinned: Pinned::new(&self.allocator, COPY_THREADS * scoops * SCOOP_BYTES)?,
             }),
         };
 
@@ -115,25 +139,29 @@ impl Kernels {
         let (hand_over, loads) = mpsc::channel::<(std::ops::Range<usize>, &mut [Scoop])>();
         let loads = Mutex::new(loads);
         thread::scope(|scope| {
-            // Moved in, so that the porters end however this does.
+            // Move the sender in, so that any exit from this scope ends the copy threads.
             let hand_over = hand_over;
-            for part in pinned.as_mut_slice().chunks_exact_mut(scoops).take(PORTERS) {
-                let (give_back, next_load) = (give_back.clone(), || loads.lock().recv());
+            for part in pinned.as_mut_slice().chunks_exact_mut(scoops).take(COPY_THREADS) {
+                let give_back = give_back.clone();
+                let next_load = || loads.lock().recv();
                 let _ = give_back.send(part);
-                scope.spawn(move || {
+                let copy = move || {
                     while let Ok((rows, part)) = next_load() {
                         rows.zip(part.chunks(batch.count))
                             .for_each(|(row, scoops)| put(row, scoops));
                         let _ = give_back.send(part);
                     }
-                });
+                };
+                thread::Builder::new()
+                    .spawn_scoped(scope, copy)
+                    .context("could not start a thread")?;
             }
             for first in (0..SCOOPS).step_by(rows_per_load) {
                 let rows = first..SCOOPS.min(first + rows_per_load);
                 let [count, first_row, row_count] =
                     [batch.count, first, rows.len()].map(|n| n as u32);
-                let (is_poc2, scoops) =
-                    (u32::from(batch.poc == Poc::Two), rows.len() * batch.count);
+                let is_poc2 = u32::from(batch.poc == Poc::Two);
+                let scoops = rows.len() * batch.count;
                 let arguments: [&dyn opencl::Argument; 6] =
                     [&count, &first_row, &row_count, &is_poc2, nonces, &*on_device];
                 self.copying.run(&self.make_rows, &arguments, 4 * scoops as u64)?;
@@ -157,28 +185,54 @@ impl Generator for Kernels {
             Some(slot) => slot,
             None => Slot { nonces, buffer: self.allocator.buffer(nonces * NONCE_QUADS)? },
         };
-        let (count, mut last) = (batch.count as u32, None);
-        for first in (0..DIGESTS).step_by(DIGESTS_PER_LAUNCH as usize) {
-            let end = DIGESTS.min(first + DIGESTS_PER_LAUNCH);
-            last = Some(self.hashing.run(
+        let count = batch.count as u32;
+        let began = Instant::now();
+        let step = digests_per_launch(nonces, self.last_batch);
+        let mut running = VecDeque::new();
+        for first in (0..DIGESTS).step_by(step as usize) {
+            let end = DIGESTS.min(first + step);
+            running.push_back(self.hashing.run(
                 &self.make_digests,
                 &[&batch.account, &batch.first, &count, &first, &end, &3_u32, &5_u32, &slot.buffer],
                 count.into(),
             )?);
         }
-        self.busy.extend(last.map(|last| (slot, batch, last)));
+        self.busy.push_back(Hashing { slot, batch, began, launches: running.len(), running });
         Ok(())
     }
 
-    fn is_ready(&self) -> Result<bool> {
-        self.busy.front().context("no batch is in flight")?.2.is_done()
+    fn poll(&mut self) -> Result<Option<f64>> {
+        let Hashing { launches, running, .. } =
+            self.busy.front_mut().context("no batch is in flight")?;
+        while let Some(oldest) = running.front() {
+            if !oldest.is_done()? {
+                return Ok(Some(1.0 - running.len() as f64 / *launches as f64));
+            }
+            running.pop_front();
+        }
+        Ok(None)
     }
 
     fn finish(&mut self, put: &Put) -> Result<()> {
-        let (slot, batch, running) = self.busy.pop_front().context("no batch is in flight")?;
-        running.wait()?;
+        let Hashing { slot, batch, began, running, .. } =
+            self.busy.pop_front().context("no batch is in flight")?;
+        running.back().map_or(Ok(()), Running::wait)?;
+        self.last_batch = Some((batch.count.next_multiple_of(self.group_size), began.elapsed()));
         self.copy_out(&slot.buffer, batch, put)?;
         self.idle.push(slot);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_card_and_an_untried_size_get_short_launches() {
+        let after = |nonces, seconds| Some((nonces, Duration::from_secs(seconds)));
+        let histories =
+            [None, after(128, 1), after(50_000, 1), after(50_000, 100), after(99_000, 100)];
+        assert_eq!(histories.map(|last| digests_per_launch(50_000, last)), [8, 8, 128, 16, 16]);
     }
 }

@@ -1,215 +1,185 @@
-//! The threads that make nonces, and the queue of orders that they share.
+//! The devices that make nonces, under the engine's supervisor, and the orders that disks post.
 
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use parking_lot::{Condvar, Mutex};
+use anyhow::{Context, Result};
 
-use super::{Batch, Maker, Sheet, worker};
+use super::buffer::NonceBuffer;
+use super::device::NonceDevice;
+use super::generator::Batch;
+use super::meter::Meter;
+use super::order::{Confirmation, Order, Pass, WrongNonce};
+use super::speeds::{DeviceRate, Speeds};
+use super::worker::{self, Shared};
 use crate::chains::signum::Poc;
-use crate::engine::Reporter;
+use crate::engine::{
+    DeviceFailure, HeldLease, INSPECTION_PERIOD, JobBoard, Reporter, Supervisor, Watchdog,
+};
 
-/// Ends its threads when it is dropped, without waiting for them.
-pub struct Hashers(Arc<Desk>);
-
-#[derive(Default)]
-pub struct Desk {
-    state: Mutex<State>,
-    changed: Condvar,
-}
-
-#[derive(Default)]
-struct State {
-    /// What no worker has taken.
-    waiting: VecDeque<Stretch>,
-    /// By thread. None once it has failed.
-    records: Vec<Option<Record>>,
-    /// A wrong nonce, after which nothing may be written.
-    mismatch: Option<String>,
-    is_closed: bool,
-}
-
-/// A thread's work since the end of its first batch.
-#[derive(Clone, Copy, Default)]
-struct Record {
-    span: Option<(Instant, Instant)>,
-    nonces: u64,
-    checked: u64,
-}
-
-pub struct Ticket {
-    pub batch: Batch,
-    /// None if the rows are only checked.
-    pub sheet: Option<Arc<Sheet>>,
-    /// By device: whether a sample of its part has been taken.
-    pub is_sampled: Vec<AtomicBool>,
-    columns_left: Mutex<usize>,
-}
-
-/// Some columns of an order.
-pub struct Stretch {
-    pub ticket: Arc<Ticket>,
-    pub columns: Range<usize>,
-}
-
-/// Withdraws what is left of it when it is dropped.
-pub struct Order<'a> {
-    desk: &'a Desk,
-    ticket: Arc<Ticket>,
+/// The threads that make nonces. Dropping it tells them to end, without waiting for them.
+pub struct Hashers {
+    shared: Arc<Shared>,
+    supervisor: Arc<Supervisor<HeldLease<Order>>>,
+    failure: Arc<OnceLock<DeviceFailure>>,
+    next_slot: AtomicUsize,
 }
 
 impl Hashers {
-    pub fn start(makers: &[Maker], reporter: &Reporter) -> Result<Self> {
-        let threads = makers.iter().enumerate().flat_map(|(device, maker)| {
-            (0..maker.means.threads()).map(move |nth| (device, maker, nth))
-        });
-        let hashers = Self(Arc::default());
-        hashers.0.state.lock().records = vec![Some(Record::default()); threads.clone().count()];
-        for (thread, (device, maker, nth)) in threads.enumerate() {
-            let (desk, maker, reporter) = (hashers.0.clone(), maker.clone(), reporter.clone());
-            let seat = worker::Seat { thread, device, speaks_for_device: nth == 0 };
-            thread::Builder::new()
-                .name(maker.label.clone())
-                .spawn(move || worker::run(&desk, seat, &maker, &reporter))
-                .context("could not start a worker thread")?;
-        }
+    pub fn start(
+        devices: &[NonceDevice],
+        watchdog: Watchdog,
+        speeds: &Arc<Speeds>,
+        reporter: &Reporter,
+    ) -> Result<Self> {
+        let shared = Shared {
+            board: JobBoard::shared(),
+            speeds: speeds.clone(),
+            wrong_nonce: OnceLock::new(),
+        };
+        let hashers = Self {
+            shared: Arc::new(shared),
+            supervisor: Arc::new(Supervisor::new(reporter)),
+            failure: Arc::default(),
+            next_slot: AtomicUsize::new(0),
+        };
+        devices.iter().try_for_each(|device| hashers.add(device.clone()))?;
+        hashers.watch(watchdog).context("could not start a thread")?;
         Ok(hashers)
     }
 
-    /// Has `batch` put into the first columns of `sheet`.
-    pub fn order(&self, batch: Batch, sheet: Option<Arc<Sheet>>) -> Order<'_> {
-        let is_sampled =
-            self.0.state.lock().records.iter().map(|_| AtomicBool::new(false)).collect();
-        let ticket =
-            Arc::new(Ticket { batch, sheet, is_sampled, columns_left: Mutex::new(batch.count) });
-        self.0.change(|state| {
-            state.waiting.push_back(Stretch { ticket: ticket.clone(), columns: 0..batch.count })
-        });
-        Order { desk: &self.0, ticket }
+    pub fn add(&self, device: NonceDevice) -> Result<()> {
+        let shared = self.shared.clone();
+        self.supervisor
+            .add(device.info.clone(), move |context| worker::run(&shared, &device, context))
+            .map(drop)
+    }
+
+    fn watch(&self, watchdog: Watchdog) -> std::io::Result<()> {
+        let shared = self.shared.clone();
+        let supervisor = self.supervisor.clone();
+        let failure = self.failure.clone();
+        let watch = move || {
+            while !shared.board.is_closed() {
+                if let Err(found) = supervisor.inspect(watchdog) {
+                    failure.get_or_init(|| found);
+                    shared.board.close();
+                }
+                shared.speeds.retain_devices(|label| supervisor.is_working(label));
+                thread::sleep(INSPECTION_PERIOD);
+            }
+        };
+        thread::Builder::new().name("watchdog".into()).spawn(watch).map(drop)
+    }
+
+    /// Posts an order to make `batch` in the first columns of `buffer`.
+    pub fn order(
+        &self,
+        batch: Batch,
+        buffer: &Arc<NonceBuffer>,
+        confirmation: Confirmation,
+        meter: &Arc<Meter>,
+    ) -> PostedOrder<'_> {
+        let order = Arc::new(Order::new(batch, Some(buffer.clone()), confirmation, meter));
+        let slot = self.next_slot.fetch_add(1, SeqCst);
+        self.shared.board.post(slot, order.clone());
+        PostedOrder { hashers: self, slot, order, buffer: buffer.clone() }
+    }
+
+    /// An error once a device has made a wrong nonce, or the devices have stopped.
+    fn check(&self) -> Result<()> {
+        match (self.shared.wrong_nonce.get(), self.failure.get()) {
+            (Some(wrong), _) => Err(wrong.clone().into()),
+            (None, Some(failure)) => Err(failure.clone().into()),
+            (None, None) => Ok(()),
+        }
+    }
+
+    fn wait_until(&self, holds: impl Fn() -> bool) -> Result<()> {
+        loop {
+            let seen = self.shared.board.revision();
+            // Test this before the errors: a worker reports a wrong nonce before it ends its lease.
+            let is_done = holds();
+            self.check()?;
+            if is_done {
+                return Ok(());
+            }
+            self.shared.board.wait(seen, Some(INSPECTION_PERIOD));
+        }
     }
 }
 
 impl Drop for Hashers {
     fn drop(&mut self) {
-        self.0.change(|state| state.is_closed = true);
+        self.shared.board.close();
     }
 }
 
-impl Order<'_> {
-    /// Waits until the nonces are there, and their samples have passed the plain check.
+/// Withdraws what is left of the order when it is dropped.
+pub struct PostedOrder<'a> {
+    hashers: &'a Hashers,
+    slot: usize,
+    order: Arc<Order>,
+    pub buffer: Arc<NonceBuffer>,
+}
+
+impl PostedOrder<'_> {
+    pub fn batch(&self) -> Batch {
+        self.order.batch
+    }
+
+    /// Waits until the nonces may be used: they are there, and their samples have passed.
     pub fn wait(&self) -> Result<()> {
-        self.desk.wait_until(|_| *self.ticket.columns_left.lock() == 0)
+        self.hashers.wait_until(|| self.order.has_finished(self.order.last_needed_pass()))
+    }
+
+    /// Waits for the second pass if there is time for it. Returns the nonces that it has confirmed.
+    pub fn settle(&self) -> Result<u64> {
+        let is_awaited = self.order.must_be_confirmed();
+        self.order.is_awaited.store(is_awaited, SeqCst);
+        self.hashers.shared.board.wake();
+        self.hashers.wait_until(|| !is_awaited || self.order.has_finished(Pass::Confirm))?;
+        Ok(self.order.confirmed.load(SeqCst))
+    }
+
+    /// Ends the run, blaming the device that made this column, which the reference found wrong.
+    pub fn blame(&self, column: usize) -> WrongNonce {
+        self.hashers.shared.blame(self.order.maker_of(column), self.batch().first + column as u64)
     }
 }
 
-impl Drop for Order<'_> {
+impl Drop for PostedOrder<'_> {
     fn drop(&mut self) {
-        self.desk.change(|state| {
-            state.waiting.retain(|stretch| !Arc::ptr_eq(&stretch.ticket, &self.ticket))
-        });
+        self.order.is_withdrawn.store(true, SeqCst);
+        self.hashers.shared.board.withdraw(self.slot);
     }
 }
 
-impl Desk {
-    /// Up to `most` columns of the oldest order, if there is one within `patience`.
-    pub fn take(&self, most: usize, patience: Duration) -> Option<Stretch> {
-        let mut state = self.state.lock();
-        self.changed.wait_while_for(
-            &mut state,
-            |state| state.waiting.is_empty() && !state.is_closed,
-            patience,
-        );
-        let Stretch { ticket, columns } = state.waiting.pop_front()?;
-        let end = columns.end.min(columns.start + most);
-        if end < columns.end {
-            state.waiting.push_front(Stretch { ticket: ticket.clone(), columns: end..columns.end });
-        }
-        Some(Stretch { ticket, columns: columns.start..end })
-    }
-
-    pub fn is_closed(&self) -> bool {
-        self.state.lock().is_closed
-    }
-
-    pub fn done(&self, thread: usize, stretch: &Stretch, checked: usize) {
-        self.change(|state| {
-            *stretch.ticket.columns_left.lock() -= stretch.columns.len();
-            if let Some(record) = &mut state.records[thread] {
-                let now = Instant::now();
-                record.nonces += record.span.map_or(0, |_| stretch.columns.len() as u64);
-                record.checked += checked as u64;
-                record.span = Some((record.span.map_or(now, |(first, _)| first), now));
-            }
-        });
-    }
-
-    pub fn mismatch(&self, text: String) {
-        self.change(|state| (state.mismatch, state.is_closed) = (Some(text), true));
-    }
-
-    /// Leaves what a failed thread held to the others.
-    pub fn failed(&self, thread: usize, held: impl Iterator<Item = Stretch>) {
-        self.change(|state| {
-            state.records[thread] = None;
-            held.for_each(|stretch| state.waiting.push_front(stretch));
-        });
-    }
-
-    fn wait_until(&self, holds: impl Fn(&State) -> bool) -> Result<()> {
-        let mut state = self.state.lock();
-        loop {
-            if let Some(text) = &state.mismatch {
-                bail!("{text}");
-            } else if state.records.iter().all(Option::is_none) {
-                bail!("no device is working");
-            } else if holds(&state) {
-                return Ok(());
-            }
-            self.changed.wait(&mut state);
-        }
-    }
-
-    fn change(&self, edit: impl FnOnce(&mut State)) {
-        edit(&mut self.state.lock());
-        self.changed.notify_all();
-    }
-}
-
-pub struct Tally {
-    pub nonces_per_second: f64,
-    pub checked: u64,
-}
-
-/// Each device's rate from the end of its first batch on, with the rows copied out and sampled but
-/// not kept. None for a device that failed.
+/// Each device's rate over at least `time`, with the rows copied out and sampled but not kept.
+/// None for a device that hung or failed.
 pub fn measure(
-    makers: &[Maker],
+    devices: &[NonceDevice],
     time: Duration,
+    watchdog: Watchdog,
     reporter: &Reporter,
-) -> Result<Vec<Option<Tally>>> {
-    let hashers = Hashers::start(makers, reporter)?;
-    let _order =
-        hashers.order(Batch { account: 1, first: 0, count: usize::MAX / 2, poc: Poc::Two }, None);
-    let has_run = |record: &Record| record.span.is_some_and(|(first, last)| last - first >= time);
-    hashers.0.wait_until(|state| state.records.iter().flatten().all(has_run))?;
+) -> Result<Vec<Option<DeviceRate>>> {
+    let speeds = Arc::default();
+    let hashers = Hashers::start(devices, watchdog, &speeds, reporter)?;
+    let endless = Batch { account: 1, first: 0, count: usize::MAX / 2, poc: Poc::Two };
+    let order = Order::new(endless, None, Confirmation::None, &Meter::new(&speeds, 0));
+    hashers.shared.board.post(0, Arc::new(order));
 
-    let mut records = hashers.0.state.lock().records.clone().into_iter();
-    let tally = |maker: &Maker| {
-        let own: Vec<_> = records.by_ref().take(maker.means.threads()).collect();
-        own.into_iter().try_fold(Tally { nonces_per_second: 0.0, checked: 0 }, |sum, record| {
-            let Record { span, nonces, checked } = record?;
-            let rate =
-                span.map_or(0.0, |(first, last)| nonces as f64 / (last - first).as_secs_f64());
-            Some(Tally {
-                nonces_per_second: sum.nonces_per_second + rate,
-                checked: sum.checked + checked,
-            })
-        })
+    let tally = |NonceDevice { info, .. }: &NonceDevice| {
+        hashers.supervisor.is_working(&info.label).then(|| speeds.tally(&info.label))
     };
-    Ok(makers.iter().map(tally).collect())
+    let has_run = |device: &NonceDevice| {
+        let long_enough =
+            |tally: DeviceRate| tally.spans.into_iter().filter(|&span| span >= time).count();
+        tally(device).is_none_or(|tally| long_enough(tally) == device.info.threads)
+    };
+    hashers.wait_until(|| devices.iter().all(has_run))?;
+    Ok(devices.iter().map(tally).collect())
 }

@@ -10,7 +10,7 @@
 #define SEED_QUAD (2 * DIGESTS)
 #define KEY_QUAD (SEED_QUAD + 4)
 #define NONCE_QUADS (KEY_QUAD + 2)
-// From a nonce's first quad to another.
+// The offset of a nonce's quad from its first quad.
 #define QUAD(number) ((number) * GROUP_SIZE)
 
 __constant uint START[44] = {
@@ -22,7 +22,7 @@ __constant uint START[44] = {
     0xbc968828, 0xe6e00bf7, 0xba839e55, 0x9b491c60,
 };
 
-// In 64 bits, because a batch is larger than 4 GiB.
+// The index of a nonce's first quad. It needs 64 bits, because a batch is larger than 4 GiB.
 INLINE ulong first_quad(uint nonce)
 {
     return (ulong)(nonce / GROUP_SIZE) * QUAD(NONCE_QUADS) + nonce % GROUP_SIZE;
@@ -41,7 +41,7 @@ INLINE void permute(uint *a, uint *b, const uint *c, const uint *m, uint counter
         a[j] = xor3(mixed * three, others, m[i]);
         b[i] = xnor3(rotate_right(b[i], 31), a[j], 0);
     }
-    // Each word of a takes three of four words of c.
+    // Each word of a gains three of four words of c, so sum the four once and subtract one.
     UNROLLED for (uint j = 0; j < 4; j++) {
         uint all = c[j] + c[j + 4] + c[j + 8] + c[j + 12];
         UNROLLED for (uint k = (j + 1) % 4; k < 12; k += 4)
@@ -69,7 +69,7 @@ INLINE void shabal(__global uint4 *digest, __global const uint4 *message, uint b
     read_block(m, message);
     ROLLED for (uint block = 1; block <= blocks; block++) {
         message += QUAD(4);
-        // Four neighbours share two cache lines of each quad, so between them they ask for all.
+        // Prefetch the next block. Neighbours share cache lines, so each of four asks for another quad.
         expect_read(message + QUAD(4 + get_local_id(0) % 4));
         UNROLLED for (uint i = 0; i < 16; i++)
             b[i] += m[i];

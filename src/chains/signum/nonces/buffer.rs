@@ -10,21 +10,21 @@ use parking_lot::{
 };
 
 use crate::chains::signum::{SCOOP_BYTES, SCOOPS, Scoop};
-use crate::memory::Slab;
+use crate::os::memory::Slab;
 
-/// Rows are locked in bands of about this size, so that several threads can fill a sheet.
+/// Rows are locked in bands of about this size, so that several threads can fill a buffer.
 const BAND_BYTES: usize = 8 << 20;
 const CLAIMERS: usize = 4;
-/// A smaller sheet is cleared too quickly to matter.
+/// With fewer bands than this, page faults cost too little to be worth taking in advance.
 const MANY_BANDS: usize = 128;
 
-pub struct Sheet {
+pub struct NonceBuffer {
     width: usize,
     band_rows: usize,
     bands: Vec<RwLock<Slab<Scoop>>>,
 }
 
-impl Sheet {
+impl NonceBuffer {
     pub fn new(width: usize) -> Result<Self> {
         let band_rows = (BAND_BYTES / (width * SCOOP_BYTES)).clamp(1, SCOOPS);
         let band = |first: usize| Slab::new(band_rows.min(SCOOPS - first) * width).map(RwLock::new);
@@ -35,16 +35,16 @@ impl Sheet {
         })
     }
 
-    /// Has the system clear its pages now, on other threads, rather than while a GPU's rows wait.
+    /// Faults the buffer's pages in on other threads, so that a GPU's rows do not wait for that later.
     pub fn claim_memory(self: &Arc<Self>) {
         if self.bands.len() < MANY_BANDS {
             return;
         }
         for first in 0..CLAIMERS {
-            let sheet = self.clone();
-            // If there is no thread for it, the first write does the same.
+            let buffer = self.clone();
+            // If no thread starts, the first write faults the pages in.
             let _ = thread::Builder::new().spawn(move || {
-                sheet
+                buffer
                     .bands
                     .iter()
                     .skip(first)
@@ -73,7 +73,16 @@ impl Sheet {
         (&self.bands[row / self.band_rows], first..first + self.width)
     }
 
-    pub fn holds(&self, column: usize, nonce: &[Scoop]) -> bool {
-        nonce.iter().enumerate().all(|(row, scoop)| self.row(row)[column] == *scoop)
+    /// Takes every column from PoC1 to PoC2, or back.
+    pub fn swap_second_halves(&self) {
+        let mut held = vec![[0; 16]; self.width];
+        for row in 0..SCOOPS / 2 {
+            // Hold one row at a time, since both may be under the same lock.
+            held.copy_from_slice(&self.row(row));
+            for (scoop, other) in held.iter_mut().zip(self.row_mut(SCOOPS - 1 - row).iter_mut()) {
+                scoop[8..].swap_with_slice(&mut other[8..]);
+            }
+            self.row_mut(row).copy_from_slice(&held);
+        }
     }
 }
