@@ -1,32 +1,37 @@
 //! Takes a PoC1 or staggered plot to the PoC2 layout that every miner reads.
 //!
-//! With room for both, the old file is copied and then removed. Without, it becomes the new one's
-//! unfinished file, and the nonces are made again: that needs no journal, and only writes.
+//! With room for both, the old file is compared with fresh nonces, those are written to a new file,
+//! and the old one is removed. Without, the old file becomes the new one's unfinished file and is
+//! written over: that needs no journal.
 
 use std::fs;
-use std::ops::Range;
+use std::iter::once;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::create::{self, Manner};
-use super::layout::pieces;
+use super::check::{self, Findings};
+use super::compare::Differences;
+use super::file::{PlotFile, Scratch};
+use super::layout::Plot;
+use super::pipeline::{PlotPipeline, passes};
+use super::rewrite::{repair_earlier_work, rewrite};
 use super::unfinished::{self, Mark, Purpose, Unfinished};
-use super::{Meter, Mill, Plot, PlotFile, Scratch, disks};
-use crate::chains::signum::nonces::Sheet;
-use crate::chains::signum::{NONCE_BYTES, Poc, SCOOPS, plain};
+use super::{disks, sample};
+use crate::chains::signum::nonces::{Confirmation, Meter};
+use crate::chains::signum::{Poc, SCOOPS};
 
 pub fn target_of(source: &Plot) -> Plot {
     Plot::new(source.folder(), source.layout.optimized())
 }
 
-/// Whether a conversion of this plot has begun or ended, though the plot itself may be gone.
-pub fn has_begun(source: &Plot) -> bool {
-    let target = target_of(source);
-    target.path.exists() || unfinished::data_path(&target).exists()
-}
-
-/// Goes on from wherever an earlier run stopped. `source` may be gone by then, or be the target.
-pub fn convert(mill: &Mill, source: &Plot, in_place: bool, meter: &Meter) -> Result<()> {
+/// Converts a plot, resuming any earlier run. `source` may be gone by then, or be the target.
+pub fn convert(
+    pipeline: &PlotPipeline,
+    source: &Plot,
+    in_place: bool,
+    meter: &Arc<Meter>,
+) -> Result<()> {
     let target = target_of(source);
     let has_source = source.path != target.path && source.path.exists();
     if has_source {
@@ -34,74 +39,102 @@ pub fn convert(mill: &Mill, source: &Plot, in_place: bool, meter: &Meter) -> Res
     }
     let old = has_source.then(|| PlotFile::lock(&source.path)).transpose()?;
     if target.path.exists() {
-        let was_ours = Mark::load(&target).is_some_and(|mark| {
-            mark.purpose == Purpose::Convert && mark.done == target.layout.count
-        });
-        ensure!(was_ours || !has_source, "{target} exists already; remove one of the two");
-        if has_source {
-            fs::remove_file(&source.path)?;
-        }
-        if was_ours {
-            fs::remove_file(unfinished::mark_path(&target))?;
-        }
-        return Ok(());
+        return tidy(pipeline, has_source.then_some(source), &target, meter);
     }
-    match old {
-        Some(_) if source.layout == target.layout => {
+    if let Some(mut old) = old {
+        sample::expect_name(source.layout, &mut old)?;
+        if source.layout == target.layout {
+            let findings = check::repair_open_file(
+                pipeline,
+                source.layout,
+                &mut old,
+                source.layout.count,
+                meter,
+            )?;
+            report(pipeline, source, &findings);
             return Ok(fs::rename(&source.path, &target.path)?);
         }
-        Some(old) if !in_place && disks::check_room(std::slice::from_ref(&target)).is_ok() => {
-            return copy(mill, source, old, &target, meter);
+        if !in_place && disks::check_room(std::slice::from_ref(&target)).is_ok() {
+            return copy(pipeline, source, old, &target, meter);
         }
-        Some(_locked) => unfinished::write_over(&source.path, &target, Purpose::Convert)?,
-        None => {}
+        unfinished::write_over(&source.path, &target, Purpose::Convert)?;
     }
-    mill.reporter().note(format!("making the nonces of {target} again, in place"));
-    create::write(mill, &[target], Manner::Over(Purpose::Convert), meter, &|_| ())
+    pipeline.reporter().note(format!("making the nonces of {target} again, in place"));
+    rewrite(pipeline, &target, Purpose::Convert, meter)
 }
 
-fn copy(mill: &Mill, source: &Plot, mut old: PlotFile, target: &Plot, meter: &Meter) -> Result<()> {
-    let (layout, mut scratch) = (target.layout, Scratch::new()?);
-    let mut new = Unfinished::open(target, Purpose::Convert, &mut scratch)
-        .with_context(|| format!("could not write {target}"))?;
-    meter.expect(layout.bytes());
-    meter.skip(new.rest().start * NONCE_BYTES);
-    let width = mill.best_width().min(layout.count);
-    let sheet = Sheet::new(width as usize)?;
-    for columns in pieces(new.rest(), width) {
-        read_as_poc2(source, &mut old, &columns, &sheet, &mut scratch)
-            .context("could not read it; try `plot repair`")?;
-        let sample = fastrand::u64(columns.clone());
-        let expected = plain::nonce(layout.account, layout.start + sample, Poc::Two);
+/// Ends a conversion whose new plot has its name already, whichever command finished that. Every byte
+/// of it is checked before the source goes.
+fn tidy(
+    pipeline: &PlotPipeline,
+    source: Option<&Plot>,
+    target: &Plot,
+    meter: &Arc<Meter>,
+) -> Result<()> {
+    let count = target.layout.count;
+    let was_ours = Mark::load(target) == Some(Mark { done: count, purpose: Purpose::Convert });
+    if let Some(source) = source {
+        unfinished::expect_one_name(&target.path)?;
+        let mut new = PlotFile::lock(&target.path)?;
+        sample::expect_name(target.layout, &mut new)?;
         ensure!(
-            sheet.holds((sample - columns.start) as usize, &expected),
-            "nonce {} is damaged; run `plot repair` first, or add --in-place",
-            layout.start + sample
+            new.plain.metadata()?.len() == target.layout.bytes(),
+            "{target} has the wrong size; remove it"
         );
-        new.append(&columns, &sheet, &mut scratch, meter)
-            .with_context(|| format!("could not write {target}"))?;
+        check::repair_open_file(pipeline, target.layout, &mut new, count, meter)?;
+        new.plain.sync_all().with_context(|| format!("could not write {target}"))?;
+        fs::remove_file(&source.path)?;
     }
+    if was_ours {
+        fs::remove_file(unfinished::mark_path(target))?;
+    }
+    Ok(())
+}
+
+/// Converts into a new file. Each nonce written is confirmed by the old file or by the reference.
+fn copy(
+    pipeline: &PlotPipeline,
+    source: &Plot,
+    mut old: PlotFile,
+    target: &Plot,
+    meter: &Arc<Meter>,
+) -> Result<()> {
+    let layout = source.layout;
+    let mut scratch = Scratch::new()?;
+    let failure = || format!("could not write {target} (the same command resumes it)");
+    let mut new = Unfinished::open(target, Purpose::Convert, &mut scratch).with_context(failure)?;
+    let rest = new.rest();
+    let width = pipeline.best_width().min(layout.count);
+    let mut findings = Findings::of_whole_nonces();
+
+    let batches =
+        passes(rest.clone(), width, true).map(|columns| Ok((layout.batch(&columns), columns)));
+    pipeline.run(width, Confirmation::None, batches, meter, |columns, order| {
+        // Reading and writing each count for half.
+        let read = |scoops| meter.used(scoops as f64 / SCOOPS as f64 / 2.0);
+        let find =
+            || Differences::find(layout, &mut old, order, once(0..SCOOPS), &mut scratch, read);
+        let rechecked = meter.time_disk(find).recheck_all(meter)?;
+        findings.add(order.batch().count, rechecked.differences());
+        let append = || {
+            if layout.poc == Poc::One {
+                order.buffer.swap_second_halves();
+            }
+            new.write(&columns, &order.buffer, &mut scratch, |nonces| meter.used(nonces / 2.0))?;
+            new.set_done(columns.end)
+        };
+        meter.time_disk(append).with_context(failure)
+    })?;
+    repair_earlier_work(pipeline, &mut new, rest.start, meter)?;
+    report(pipeline, source, &findings);
     new.finish(|| fs::remove_file(&source.path))
 }
 
-fn read_as_poc2(
-    plot: &Plot,
-    file: &mut PlotFile,
-    columns: &Range<u64>,
-    sheet: &Sheet,
-    scratch: &mut Scratch,
-) -> Result<()> {
-    for span in plot.layout.spans(0..SCOOPS, columns.clone()) {
-        let first = (span.columns.start - columns.start) as usize;
-        for (row, stored) in span.rows.clone().zip(file.read(&span, scratch)?.chunks(span.width()))
-        {
-            let partner = if plot.layout.poc == Poc::One { SCOOPS - 1 - row } else { row };
-            for (row, half) in [(row, 0..8), (partner, 8..16)] {
-                for (scoop, stored) in sheet.row_mut(row)[first..].iter_mut().zip(stored) {
-                    scoop[half.clone()].copy_from_slice(&stored[half.clone()]);
-                }
-            }
-        }
+fn report(pipeline: &PlotPipeline, source: &Plot, findings: &Findings) {
+    if findings.damaged_scoops > 0 {
+        let scoops = findings.damaged_scoops;
+        pipeline
+            .reporter()
+            .warn(format!("{source} had {scoops} damaged scoops, which are right in the new plot"));
     }
-    Ok(())
 }

@@ -5,22 +5,17 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Plot, unfinished};
-
-/// Equal for paths on one file system, where the system tells.
-pub fn disk_of(path: &Path) -> Option<u64> {
-    #[cfg(unix)]
-    return path.metadata().ok().map(|metadata| std::os::unix::fs::MetadataExt::dev(&metadata));
-    #[cfg(not(unix))]
-    None
-}
+use super::layout::Plot;
+use super::unfinished;
+use crate::os::files::disk_of;
 
 /// Groups things by the file system of their folders, in order, each group named for its first folder.
 pub fn by_disk<T>(
     things: impl IntoIterator<Item = T>,
     folder_of: impl Fn(&T) -> &Path,
 ) -> Vec<(PathBuf, Vec<T>)> {
-    let (mut disks, mut places) = (Vec::new(), HashMap::new());
+    let mut disks = Vec::new();
+    let mut places = HashMap::new();
     for thing in things {
         let folder = folder_of(&thing);
         let place =
@@ -38,7 +33,7 @@ pub fn free_space(folder: &Path) -> Result<u64> {
         .with_context(|| format!("could not read the free space of {}", folder.display()))
 }
 
-/// The space that a plot does not hold yet.
+/// The disk space that a plot still needs beyond what its file has allocated.
 pub fn bytes_wanted(plot: &Plot) -> u64 {
     let file = std::fs::File::open(unfinished::data_path(plot))
         .or_else(|_| std::fs::File::open(&plot.path));

@@ -1,22 +1,21 @@
 //! Reads and writes a plot's bytes, past the system's cache where the file system allows.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
-use std::thread;
 
-use parking_lot::Mutex;
-
-use super::layout::{LARGEST_SPAN, Layout, Span};
-use crate::chains::signum::nonces::Sheet;
+use super::layout::{Layout, MAX_SPAN, Span};
+use crate::chains::signum::nonces::NonceBuffer;
 use crate::chains::signum::{SCOOP_BYTES, SCOOPS, Scoop};
-use crate::memory::Slab;
+use crate::os::files::{allocate, open_direct, try_lock, write_at};
+use crate::os::memory::Slab;
+use crate::util::parallel;
 
-/// Direct I/O needs addresses, offsets and lengths in whole sectors, and none is larger.
+/// The alignment for direct I/O, which needs whole sectors. No disk's sector is larger.
 const SECTOR: usize = 4096;
-/// Below this, the cache's gathering of writes is worth more than passing it by.
-const SHORTEST_DIRECT_WRITE: usize = 64 << 10;
+/// Smaller writes go through the page cache, which gains more by merging them.
+const MIN_DIRECT_WRITE: usize = 64 << 10;
 /// A direct write waits for the disk, which idles between two of them unless more are queued.
 const WRITES_IN_FLIGHT: usize = 4;
 
@@ -25,7 +24,7 @@ pub struct Scratch(Slab<u8>);
 
 impl Scratch {
     pub fn new() -> anyhow::Result<Self> {
-        Slab::new(LARGEST_SPAN * SCOOP_BYTES + 2 * SECTOR).map(Self)
+        Slab::new(MAX_SPAN * SCOOP_BYTES + 2 * SECTOR).map(Self)
     }
 }
 
@@ -34,16 +33,7 @@ pub struct PlotFile {
     direct: Option<File>,
 }
 
-fn open_direct(path: &Path, options: &mut OpenOptions) -> Option<File> {
-    #[cfg(target_os = "linux")]
-    return std::os::unix::fs::OpenOptionsExt::custom_flags(options, libc::O_DIRECT)
-        .open(path)
-        .ok();
-    #[cfg(not(target_os = "linux"))]
-    None
-}
-
-/// How a file system that opened a file for direct I/O refuses it after all.
+/// Whether an error means that the file system does not support the operation, such as direct I/O.
 fn is_refusal(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::Unsupported)
 }
@@ -55,19 +45,19 @@ impl PlotFile {
         Ok(Self { plain: options.open(path)?, direct: open_direct(path, &mut options) })
     }
 
-    /// Opens it to write, and keeps other runs from doing so until it is dropped.
+    /// Opens a plot for writing, and locks other runs out until it is dropped.
     pub fn lock(path: &Path) -> anyhow::Result<Self> {
         let file = Self::open(path, true)?;
-        match file.plain.try_lock() {
+        match try_lock(&file.plain) {
             Err(std::fs::TryLockError::WouldBlock) => anyhow::bail!("another run is writing it"),
             // Some network file systems have no locks.
             _ => Ok(file),
         }
     }
 
-    /// Reserves the space where the file system can, and sets the size in any case.
+    /// Prepares the space where the file system can, and sets the size in any case.
     pub fn allocate(&self, bytes: u64) -> io::Result<()> {
-        match fs4::FileExt::allocate(&self.plain, bytes) {
+        match allocate(&self.plain, bytes) {
             Err(error) if !is_refusal(&error) => Err(error),
             _ => self.plain.set_len(bytes),
         }
@@ -100,20 +90,41 @@ impl PlotFile {
         let bytes: &[u8] = bytemuck::cast_slice(scoops);
         let is_aligned =
             (bytes.as_ptr().addr() | bytes.len() | offset as usize).is_multiple_of(SECTOR);
-        let direct =
-            self.direct.as_ref().filter(|_| is_aligned && bytes.len() >= SHORTEST_DIRECT_WRITE);
+        let direct = self.direct.as_ref().filter(|_| is_aligned && bytes.len() >= MIN_DIRECT_WRITE);
         match direct.map(|file| write_at(file, offset, bytes)) {
             Some(outcome) if !outcome.as_ref().is_err_and(is_refusal) => outcome,
             _ => write_at(&self.plain, offset, bytes),
         }
     }
 
-    /// Writes the first columns of `sheet` as these of the file. `wrote` hears of each span's bytes.
-    pub fn write_sheet(
+    /// Like [`Self::write`], over bad sectors. Those can only be written whole, so an unreadable
+    /// sector at either end is zeroed first. Its other scoops were lost already, and are repaired
+    /// later.
+    pub fn write_over_damage(
+        &self,
+        offset: u64,
+        scoops: &[Scoop],
+        Scratch(scratch): &mut Scratch,
+    ) -> io::Result<()> {
+        let mut file = self.direct.as_ref().unwrap_or(&self.plain);
+        for edge in [offset, offset + size_of_val(scoops) as u64] {
+            let start = edge - edge % SECTOR as u64;
+            let sector = &mut scratch[..SECTOR];
+            file.seek(SeekFrom::Start(start))?;
+            if start < edge && file.read_exact(sector).is_err_and(|error| !is_refusal(&error)) {
+                sector.fill(0);
+                write_at(file, start, sector)?;
+            }
+        }
+        self.write(offset, scoops)
+    }
+
+    /// Writes `buffer`'s first columns to the file's `columns`. `wrote` is called with each span's bytes.
+    pub fn write_buffer(
         &self,
         layout: Layout,
         columns: &Range<u64>,
-        sheet: &Sheet,
+        buffer: &NonceBuffer,
         Scratch(scratch): &mut Scratch,
         wrote: impl Fn(u64) + Sync,
     ) -> io::Result<()> {
@@ -124,13 +135,13 @@ impl PlotFile {
         let write = |span: &Span, scoops: &[Scoop]| {
             self.write(span.offset, scoops).inspect(|()| wrote(size_of_val(scoops) as u64))
         };
-        let write_row = |span: Span| write(&span, &sheet.row(span.rows.start)[part_of(&span)]);
+        let write_row = |span: Span| write(&span, &buffer.row(span.rows.start)[part_of(&span)]);
 
         let spans = layout.spans(0..SCOOPS, columns.clone());
         // Whole groups are written strictly in order, as shingled disks need.
         let is_strided = columns.end - columns.start < layout.stagger;
         if is_strided && self.direct.is_some() {
-            return side_by_side(spans, write_row);
+            return parallel::try_for_each(WRITES_IN_FLIGHT, spans, write_row);
         }
         for span in spans {
             if span.rows.len() == 1 {
@@ -138,7 +149,7 @@ impl PlotFile {
             } else {
                 let gathered = &mut bytemuck::cast_slice_mut(scratch)[..span.scoops()];
                 for (row, place) in span.rows.clone().zip(gathered.chunks_mut(span.width())) {
-                    place.copy_from_slice(&sheet.row(row)[part_of(&span)]);
+                    place.copy_from_slice(&buffer.row(row)[part_of(&span)]);
                 }
                 write(&span, gathered)?;
             }
@@ -147,43 +158,10 @@ impl PlotFile {
     }
 }
 
-/// Several threads may call it at once wherever there is direct I/O.
-fn write_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
-    #[cfg(unix)]
-    return std::os::unix::fs::FileExt::write_all_at(file, bytes, offset);
-    #[cfg(not(unix))]
-    {
-        let mut file = file;
-        file.seek(SeekFrom::Start(offset))?;
-        io::Write::write_all(&mut file, bytes)
-    }
-}
-
-/// Starts the spans in order, [`WRITES_IN_FLIGHT`] at a time, and no more once one has failed.
-fn side_by_side(
-    spans: impl Iterator<Item = Span> + Send,
-    write: impl Fn(Span) -> io::Result<()> + Sync,
-) -> io::Result<()> {
-    let rest = Mutex::new(Ok(spans));
-    let next = || rest.lock().as_mut().ok()?.next();
-    let work = || {
-        if let Err(error) = std::iter::from_fn(next).try_for_each(&write) {
-            *rest.lock() = Err(error);
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..WRITES_IN_FLIGHT {
-            // If there is no thread for it, the others do its part.
-            let _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
-    });
-    rest.into_inner().map(drop)
-}
-
 #[cfg(test)]
 mod tests {
-    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    use std::sync::atomic::AtomicU64;
+    use std::sync::atomic::Ordering::Relaxed;
 
     use super::*;
     use crate::chains::signum::{NONCE_BYTES, Poc};
@@ -193,22 +171,24 @@ mod tests {
     }
 
     #[test]
-    fn a_sheet_wide_enough_for_direct_writes_lands_in_its_columns_only() {
-        let width = SHORTEST_DIRECT_WRITE / SCOOP_BYTES;
-        let (layout, columns) = (layout(width as u64 + 128), 64..64 + width as u64);
+    fn a_buffer_wide_enough_for_direct_writes_lands_in_its_columns_only() {
+        let width = MIN_DIRECT_WRITE / SCOOP_BYTES;
+        let layout = layout(width as u64 + 128);
+        let columns = 64..64 + width as u64;
         let scoop = |row: usize, column: u64| [(row as u32) << 16 | column as u32; 16];
-        let sheet = Sheet::new(width).unwrap();
+        let buffer = NonceBuffer::new(width).unwrap();
         for row in 0..SCOOPS {
-            let mut scoops = sheet.row_mut(row);
+            let mut scoops = buffer.row_mut(row);
             columns.clone().zip(&mut *scoops).for_each(|(column, to)| *to = scoop(row, column));
         }
 
         let path = tempfile::NamedTempFile::new().unwrap();
         let mut file = PlotFile::open(path.path(), true).unwrap();
-        let (mut scratch, written) = (Scratch::new().unwrap(), AtomicU64::new(0));
+        let mut scratch = Scratch::new().unwrap();
+        let written = AtomicU64::new(0);
         file.allocate(layout.bytes()).unwrap();
         let wrote = |bytes| _ = written.fetch_add(bytes, Relaxed);
-        file.write_sheet(layout, &columns, &sheet, &mut scratch, wrote).unwrap();
+        file.write_buffer(layout, &columns, &buffer, &mut scratch, wrote).unwrap();
 
         assert_eq!(written.into_inner(), width as u64 * NONCE_BYTES);
         for span in layout.spans(0..SCOOPS, 0..layout.count) {
@@ -218,20 +198,6 @@ mod tests {
                     |column| if columns.contains(&column) { scoop(row, column) } else { [0; 16] };
                 assert!(stored.iter().copied().eq((0..layout.count).map(expected)), "row {row}");
             }
-        }
-    }
-
-    #[test]
-    fn one_failed_write_fails_the_whole_sheet() {
-        for bad_row in [0, 1, SCOOPS / 2, SCOOPS - 1] {
-            let outcome = side_by_side(layout(2).spans(0..SCOOPS, 0..1), |span| {
-                if span.rows.start == bad_row {
-                    Err(io::ErrorKind::StorageFull.into())
-                } else {
-                    Ok(())
-                }
-            });
-            assert_eq!(outcome.unwrap_err().kind(), io::ErrorKind::StorageFull);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -9,10 +10,13 @@ use crate::chains::signum::nonces::Batch;
 use crate::chains::signum::{NONCE_BYTES, Poc, SCOOP_BYTES, SCOOPS};
 
 /// The most scoops that are read or written at once: 4 MiB.
-pub const LARGEST_SPAN: usize = 1 << 16;
+pub const MAX_SPAN: usize = 1 << 16;
+
+/// Rows of a multiple of this many nonces are whole sectors.
+pub const ALIGNED_NONCES: u64 = 64;
 
 /// A file holds groups of `stagger` nonces. A group has a row for each scoop.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Layout {
     pub account: u64,
     pub start: u64,
@@ -21,12 +25,12 @@ pub struct Layout {
     pub poc: Poc,
 }
 
-/// Bytes that are together in a file: these columns of the first row, then of the next, and so on.
+/// A contiguous part of a file: these columns of the first row, then of the next, and so on.
 #[derive(Debug)]
 pub struct Span {
     pub offset: u64,
     pub rows: Range<usize>,
-    /// Counted from the file's first nonce.
+    /// The columns, counted from the file's first nonce.
     pub columns: Range<u64>,
 }
 
@@ -65,7 +69,7 @@ impl Layout {
         Ok(Self { account, start, count, stagger, poc })
     }
 
-    /// None if it is not a plot's name at all.
+    /// Parses a file name. None if it is not a plot's name at all.
     pub fn parse(name: &str) -> Option<Result<Self>> {
         let number =
             |text: &str| text.parse().ok().filter(|number: &u64| number.to_string() == text);
@@ -82,7 +86,7 @@ impl Layout {
         })
     }
 
-    /// The same nonces, as every miner reads them.
+    /// The same nonces in the layout that every miner reads: PoC2, in one group.
     pub fn optimized(self) -> Self {
         Self { stagger: self.count, poc: Poc::Two, ..self }
     }
@@ -104,13 +108,14 @@ impl Layout {
     pub fn spans(self, rows: Range<usize>, columns: Range<u64>) -> impl Iterator<Item = Span> {
         let stagger = self.stagger;
         (columns.start / stagger..columns.end.div_ceil(stagger)).flat_map(move |group| {
-            let (base, end_row) = (group * stagger, rows.end);
+            let base = group * stagger;
+            let end_row = rows.end;
             let part = columns.start.max(base)..columns.end.min(base + stagger);
             let is_whole_width = part.end - part.start == stagger;
             let rows_at_once =
-                if is_whole_width { (LARGEST_SPAN as u64 / stagger).max(1) as usize } else { 1 };
+                if is_whole_width { (MAX_SPAN as u64 / stagger).max(1) as usize } else { 1 };
             rows.clone().step_by(rows_at_once).flat_map(move |row| {
-                pieces(part.clone(), LARGEST_SPAN as u64).map(move |columns| Span {
+                pieces(part.clone(), MAX_SPAN as u64).map(move |columns| Span {
                     offset: (base * SCOOPS as u64 + row as u64 * stagger + columns.start - base)
                         * SCOOP_BYTES as u64,
                     rows: row..end_row.min(row + rows_at_once),
@@ -138,6 +143,29 @@ impl fmt::Display for Layout {
             (Poc::One, false) => write!(f, "_{stagger}_1"),
             (Poc::Two, false) => write!(f, "_{stagger}_2"),
         }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Plot {
+    pub layout: Layout,
+    /// The finished file's path. Until it is finished, the file has `.unfinished` added.
+    pub path: PathBuf,
+}
+
+impl Plot {
+    pub fn new(folder: &Path, layout: Layout) -> Self {
+        Self { layout, path: folder.join(layout.to_string()) }
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+    }
+}
+
+impl fmt::Display for Plot {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.path.display().fmt(f)
     }
 }
 
@@ -175,14 +203,14 @@ mod tests {
                 if rng.u8(..10) == 0 { rng.u64(60_000..140_000) } else { rng.u64(1..200) };
             let layout =
                 Layout::new(0, 0, stagger * rng.u64(1..4), Some(stagger), Poc::Two).unwrap();
-            let (row, first) = (rng.usize(..3000), rng.u64(..layout.count));
-            let (rows, columns) = (
-                row..row + 1 + 100_000 / (stagger as usize + 100),
-                first..rng.u64(first..layout.count) + 1,
-            );
-            let (mut scoops, mut next_free) = (0, 0);
+            let row = rng.usize(..3000);
+            let first = rng.u64(..layout.count);
+            let rows = row..row + 1 + 100_000 / (stagger as usize + 100);
+            let columns = first..rng.u64(first..layout.count) + 1;
+            let mut scoops = 0;
+            let mut next_free = 0;
             for span in layout.spans(rows.clone(), columns.clone()) {
-                assert!(span.offset >= next_free && span.scoops() <= LARGEST_SPAN);
+                assert!(span.offset >= next_free && span.scoops() <= MAX_SPAN);
                 next_free = span.offset;
                 for (s, k) in
                     span.rows.clone().flat_map(|s| span.columns.clone().map(move |k| (s, k)))
@@ -194,7 +222,8 @@ mod tests {
                             + s as u64 * stagger * 64
                             + k % stagger * 64
                     );
-                    (next_free, scoops) = (next_free + 64, scoops + 1);
+                    next_free += 64;
+                    scoops += 1;
                 }
             }
             assert_eq!(scoops, rows.len() * columns.count());

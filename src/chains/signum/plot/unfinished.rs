@@ -9,10 +9,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use sha2::{Digest, Sha256};
 
-use super::mill::ALIGNED_NONCES;
-use super::{Meter, Plot, PlotFile, Scratch};
-use crate::chains::signum::nonces::Sheet;
-use crate::chains::signum::{SCOOPS, plain};
+use super::file::{PlotFile, Scratch};
+use super::layout::{ALIGNED_NONCES, Plot};
+use super::sample;
+use crate::chains::signum::nonces::NonceBuffer;
+use crate::chains::signum::{NONCE_BYTES, SCOOPS};
+use crate::os::files::{has_other_hard_link, sync_folder};
+use crate::reference::signum as reference;
 
 pub const DATA_ENDING: &str = "unfinished";
 pub const MARK_ENDING: &str = "progress";
@@ -28,9 +31,21 @@ pub fn mark_path(plot: &Plot) -> PathBuf {
     plot.path.with_extension(MARK_ENDING)
 }
 
+impl Plot {
+    /// Whether there is a file for it, finished or not.
+    pub fn is_begun(&self) -> bool {
+        self.path.exists() || data_path(self).exists()
+    }
+
+    /// Whether the plot has data but no valid mark to say which command wrote it. Any may resume it.
+    pub fn has_lost_mark(&self) -> bool {
+        data_path(self).metadata().is_ok_and(|file| file.len() > 0) && Mark::load(self).is_none()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Mark {
-    /// The nonces, from the first, that are in every row.
+    /// How many nonces, from the first, have been written to every row.
     pub done: u64,
     pub purpose: Purpose,
 }
@@ -54,7 +69,7 @@ impl Mark {
         bytes
     }
 
-    /// None if it is missing or damaged, which only costs the work that it covered.
+    /// Reads a plot's mark. None if it is missing or damaged, which only means redoing that work.
     pub fn load(plot: &Plot) -> Option<Self> {
         let mut fields = [[0; 8]; 4];
         File::open(mark_path(plot)).ok()?.read_exact(fields.as_flattened_mut()).ok()?;
@@ -65,28 +80,59 @@ impl Mark {
         (mark.encode(plot) == fields.as_flattened() && done <= plot.layout.count).then_some(mark)
     }
 
-    /// In place and within one sector, so that it works on a full disk and cannot be torn.
+    /// Writes the mark in place and within one sector, so it works on a full disk and cannot be torn.
     pub fn store(self, plot: &Plot) -> io::Result<()> {
         let mut file =
             File::options().write(true).create(true).truncate(false).open(mark_path(plot))?;
         file.write_all(&self.encode(plot))?;
         file.sync_data()
     }
+
+    /// Stores a file's first mark, which needs a free block, and explains the error on a full disk.
+    fn store_first(self, plot: &Plot) -> Result<()> {
+        match self.store(plot) {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
+                ) =>
+            {
+                if Self::load(plot).is_none() {
+                    let _ = fs::remove_file(mark_path(plot));
+                }
+                let bytes = fs4::allocation_granularity(plot.folder())?;
+                bail!(
+                    "the disk has no room for its progress mark; free {bytes} bytes, and run this again"
+                )
+            }
+            outcome => outcome.context("could not write its progress mark"),
+        }
+    }
 }
 
 /// The nonces that another plotter has finished, if it left this file, of the right size, unfinished.
 pub fn foreign_progress(plot: &Plot) -> io::Result<Option<u64>> {
-    let (mut file, mut tail) = (File::open(&plot.path)?, [[0; 4]; 2]);
+    let mut file = File::open(&plot.path)?;
+    let mut tail = [[0; 4]; 2];
     file.seek(SeekFrom::End(-8))?;
     file.read_exact(tail.as_flattened_mut())?;
     let done = u64::from(u32::from_le_bytes(tail[0]));
     Ok((tail[1] == FOREIGN_MAGIC && done < plot.layout.count).then_some(done))
 }
 
-/// Makes a rename or a removal last.
-pub fn sync_folder(folder: &Path) {
-    // Not every system can, and there the worst case is that a step is repeated.
-    let _ = File::open(folder).and_then(|folder| folder.sync_all());
+/// Whether a run of `plot create` was killed between naming this plot and removing its mark.
+pub fn has_leftover_mark(plot: &Plot) -> bool {
+    Mark::load(plot) == Some(Mark { done: plot.layout.count, purpose: Purpose::Create })
+        && !data_path(plot).exists()
+}
+
+/// Removes a finished plot's mark, except a conversion's, which lets `plot convert` remove the source.
+pub fn tidy(plot: &Plot) {
+    if Mark::load(plot).is_some_and(|mark| mark.purpose != Purpose::Convert)
+        && !data_path(plot).exists()
+    {
+        let _ = fs::remove_file(mark_path(plot));
+    }
 }
 
 pub fn reserve(plot: &Plot) -> io::Result<()> {
@@ -96,31 +142,27 @@ pub fn reserve(plot: &Plot) -> io::Result<()> {
     Ok(())
 }
 
-/// Fails if renaming or rewriting this file would leave another name for it, which would then lie.
+/// Fails for a symbolic or hard link, whose other name would no longer match the rewritten data.
 pub fn expect_one_name(path: &Path) -> Result<()> {
     let metadata = path.symlink_metadata()?;
     ensure!(!metadata.is_symlink(), "it is a symbolic link; name the file itself");
-    #[cfg(unix)]
-    ensure!(
-        std::os::unix::fs::MetadataExt::nlink(&metadata) == 1,
-        "it has another hard link; remove that first"
-    );
+    ensure!(!has_other_hard_link(path, &metadata), "it has another hard link; remove that first");
     Ok(())
 }
 
-/// Makes a file, which the caller has locked, the space in which `plot` is written from its start.
+/// Turns `file`, which the caller has locked, into `plot`'s unfinished file, with nothing done.
 pub fn write_over(file: &Path, plot: &Plot, purpose: Purpose) -> Result<()> {
     expect_one_name(file)?;
     let data_path = data_path(plot);
     let _earlier = data_path.exists().then(|| PlotFile::lock(&data_path)).transpose()?;
-    Mark { done: 0, purpose }.store(plot)?;
+    Mark { done: 0, purpose }.store_first(plot)?;
     sync_folder(plot.folder());
     Ok(fs::rename(file, data_path)?)
 }
 
 pub struct Unfinished {
     pub plot: Plot,
-    file: PlotFile,
+    pub data: PlotFile,
     mark: Mark,
 }
 
@@ -129,12 +171,16 @@ impl Unfinished {
     pub fn open(plot: &Plot, purpose: Purpose, scratch: &mut Scratch) -> Result<Self> {
         let data_path = data_path(plot);
         let (file, done) = if plot.path.exists() {
-            let file = PlotFile::lock(&plot.path)?;
+            let mut file = PlotFile::lock(&plot.path)?;
             let is_whole_size = file.plain.metadata()?.len() == plot.layout.bytes();
             let done = if is_whole_size { foreign_progress(plot)? } else { None };
-            let done = done.context("it exists already")? / ALIGNED_NONCES * ALIGNED_NONCES;
+            let done = done.context("it exists already")?;
+            if done > 0 {
+                sample::expect_name(plot.layout, &mut file)?;
+            }
+            let done = done / ALIGNED_NONCES * ALIGNED_NONCES;
             expect_one_name(&plot.path)?;
-            Mark { done, purpose }.store(plot)?;
+            Mark { done, purpose }.store_first(plot)?;
             fs::rename(&plot.path, &data_path)?;
             (file, done)
         } else {
@@ -152,16 +198,14 @@ impl Unfinished {
                 Mark::load(plot).filter(|_| size == plot.layout.bytes()).unwrap_or_default().done,
             )
         };
-        let mut unfinished = Self { plot: plot.clone(), file, mark: Mark { done, purpose } };
+        let mut unfinished = Self { plot: plot.clone(), data: file, mark: Mark { done, purpose } };
         // Other plotters do not sync, and a mark can outlive the file that it was for.
-        while unfinished.mark.done > 0
-            && !unfinished.has_nonce(unfinished.mark.done - 1, scratch)?
-        {
+        while unfinished.mark.done > 0 && !unfinished.has_nonce(unfinished.mark.done - 1, scratch) {
             unfinished.mark.done = unfinished.mark.done / 2 / ALIGNED_NONCES * ALIGNED_NONCES;
         }
-        unfinished.mark.store(plot)?;
+        unfinished.mark.store_first(plot)?;
         sync_folder(plot.folder());
-        unfinished.file.allocate(plot.layout.bytes()).context("could not reserve its space")?;
+        unfinished.data.allocate(plot.layout.bytes()).context("could not reserve its space")?;
         Ok(unfinished)
     }
 
@@ -170,29 +214,38 @@ impl Unfinished {
         self.mark.done..self.plot.layout.count
     }
 
-    fn has_nonce(&mut self, column: u64, scratch: &mut Scratch) -> io::Result<bool> {
+    fn has_nonce(&mut self, column: u64, scratch: &mut Scratch) -> bool {
         let layout = self.plot.layout;
-        let expected = plain::nonce(layout.account, layout.start + column, layout.poc);
+        let expected = reference::nonce(layout.account, layout.start + column, layout.poc);
         for span in layout.spans(0..SCOOPS, column..column + 1) {
-            if *self.file.read(&span, scratch)? != expected[span.rows] {
-                return Ok(false);
+            // A sector that cannot be read is replaced when it is written again.
+            if !self
+                .data
+                .read(&span, scratch)
+                .is_ok_and(|stored| *stored == expected[span.rows.clone()])
+            {
+                return false;
             }
         }
-        Ok(true)
+        true
     }
 
-    /// Adds the next columns. They are on the disk before the mark says so.
-    pub fn append(
+    /// Writes and syncs these columns. `wrote` is called with the size of each part, in nonces.
+    pub fn write(
         &mut self,
         columns: &Range<u64>,
-        sheet: &Sheet,
+        buffer: &NonceBuffer,
         scratch: &mut Scratch,
-        meter: &Meter,
+        wrote: impl Fn(f64) + Sync,
     ) -> io::Result<()> {
-        self.file
-            .write_sheet(self.plot.layout, columns, sheet, scratch, |bytes| meter.advance(bytes))?;
-        self.file.plain.sync_data()?;
-        self.mark.done = columns.end;
+        let wrote = |bytes| wrote(bytes as f64 / NONCE_BYTES as f64);
+        self.data.write_buffer(self.plot.layout, columns, buffer, scratch, wrote)?;
+        self.data.plain.sync_data()
+    }
+
+    /// Records that this many columns, from the first, have been written.
+    pub fn set_done(&mut self, columns: u64) -> io::Result<()> {
+        self.mark.done = columns;
         self.mark.store(&self.plot)
     }
 
@@ -201,7 +254,7 @@ impl Unfinished {
         if self.plot.path.exists() {
             bail!("a file with its name has appeared meanwhile");
         }
-        self.file.plain.sync_all()?;
+        self.data.plain.sync_all()?;
         fs::rename(data_path(&self.plot), &self.plot.path)?;
         sync_folder(self.plot.folder());
         before_forgetting()?;
