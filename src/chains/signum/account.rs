@@ -10,7 +10,7 @@ const ALPHABET: &[u8; 32] = b"23456789ABCDEFGHJKLMNPQRSTUVWXYZ";
 const ORDER: [usize; 17] = [3, 2, 1, 0, 7, 6, 5, 4, 13, 14, 15, 16, 12, 8, 9, 10, 11];
 const PREFIXES: [&str; 3] = ["S-", "TS-", "BURST-"];
 
-/// In GF(32), modulo x^5 + x^2 + 1.
+/// Multiplies in GF(32), modulo x^5 + x^2 + 1.
 fn multiply(a: u8, b: u8) -> u8 {
     (0..5).rev().fold(0, |product: u8, bit| {
         let doubled = (product << 1) ^ if product & 16 == 0 { 0 } else { 37 };
@@ -33,7 +33,7 @@ pub fn address(id: u64) -> String {
     format!("S-{}-{}-{}-{}", &text[..4], &text[4..8], &text[8..12], &text[12..])
 }
 
-/// Whether this is meant as an account, even if it is mistyped.
+/// Whether `text` looks like an account id or address, even a mistyped one.
 pub fn is_meant(text: &str) -> bool {
     let text = text.trim().to_ascii_uppercase();
     text.parse::<u128>().is_ok()
@@ -41,7 +41,7 @@ pub fn is_meant(text: &str) -> bool {
         || text.split('-').take(4).map(str::len).eq([4, 4, 4, 5])
 }
 
-/// A number or an address, which may be extended with its public key.
+/// Reads an account's number or address. An address may be extended with its public key.
 pub fn parse(text: &str) -> Result<u64> {
     let text = text.trim().to_ascii_uppercase();
     if text.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -55,7 +55,8 @@ pub fn parse(text: &str) -> Result<u64> {
         "an account is a number, or an address like S-XXXX-XXXX-XXXX-XXXXX"
     );
 
-    let (typed, mut id) = (groups[..4].concat(), 0_u128);
+    let typed = groups[..4].concat();
+    let mut id = 0_u128;
     for (symbol, place) in typed.chars().zip(ORDER) {
         let value = ALPHABET.iter().position(|&known| char::from(known) == symbol);
         let value = value.with_context(|| format!("no address has a {symbol:?} in it"))?;
@@ -78,7 +79,8 @@ pub fn parse(text: &str) -> Result<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vectors::{self, text};
+    use crate::tests::vectors;
+    use crate::tests::vectors::text;
 
     #[test]
     fn an_address_is_read_as_it_is_pasted() {
@@ -125,8 +127,8 @@ mod tests {
     #[ignore = "needs ORECART_VECTORS"]
     fn vectors_of_addresses() {
         for case in vectors::list("signum/addresses.json") {
-            let (id, mut typed) =
-                (text(&case["account"]).parse().unwrap(), format!("S-{}", text(&case["address"])));
+            let id = text(&case["account"]).parse().unwrap();
+            let mut typed = format!("S-{}", text(&case["address"]));
             assert_eq!(address(id), typed);
             if let Some(key) = case["public_key"].as_str() {
                 let key = U256::from_str_radix(key, 16).unwrap();

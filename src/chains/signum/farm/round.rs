@@ -1,40 +1,42 @@
 //! A round: which scoop it reads, the best hit of each account so far, and the check of a claim.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
 use crate::chains::signum::Poc;
-use crate::chains::signum::plain::{self, Signature};
 use crate::chains::signum::plot::Plot;
-use crate::engine::{Bar, Caption, Event, Index, Job, Score, Space};
+use crate::engine::{Caption, Event, Index, Job, ReportThreshold, Score, Space};
+use crate::reference::signum::{self as reference, Signature};
+
+pub const BLOCK_SECONDS: f64 = 240.0;
 
 /// A setting for all accounts, and its exceptions.
 #[derive(Clone)]
 pub struct PerAccount<T> {
-    usual: Option<T>,
+    default: Option<T>,
     own: HashMap<u64, T>,
 }
 
 impl<T> PerAccount<T> {
     pub fn get(&self, account: u64) -> Option<&T> {
-        self.own.get(&account).or(self.usual.as_ref())
+        self.own.get(&account).or(self.default.as_ref())
     }
 
     pub fn values(&self) -> impl Iterator<Item = &T> {
-        self.own.values().chain(&self.usual)
+        self.own.values().chain(&self.default)
     }
 }
 
 impl<T> FromIterator<(Option<u64>, T)> for PerAccount<T> {
     fn from_iter<I: IntoIterator<Item = (Option<u64>, T)>>(settings: I) -> Self {
-        let mut all = Self { usual: None, own: HashMap::new() };
+        let mut all = Self { default: None, own: HashMap::new() };
         for (account, value) in settings {
             match account {
                 Some(account) => drop(all.own.insert(account, value)),
-                None => all.usual = Some(value),
+                None => all.default = Some(value),
             }
         }
         all
@@ -51,11 +53,32 @@ pub struct MiningInfo {
     pub target_deadline: Option<u64>,
 }
 
+impl MiningInfo {
+    /// Compares signatures too, since a height can repeat after a fork.
+    pub fn is_same_round(&self, other: &Self) -> bool {
+        (self.signature, self.height, self.base_target)
+            == (other.signature, other.height, other.base_target)
+    }
+
+    /// The number of nonces that would give a deadline of one block time.
+    pub fn difficulty(&self) -> f64 {
+        2_f64.powi(64) / BLOCK_SECONDS / self.base_target as f64
+    }
+}
+
 /// A plot in one round.
-pub struct Field {
+pub struct FarmedPlot {
     pub plot: Plot,
-    /// Its reads that failed, and its claims that were wrong.
+    /// How many of the plot's reads failed or claims were wrong in this round.
     pub strikes: AtomicU32,
+    /// The column of its first wrong claim.
+    pub wrong_column: OnceLock<u64>,
+}
+
+impl FarmedPlot {
+    pub fn new(plot: Plot) -> Arc<Self> {
+        Arc::new(Self { plot, strikes: AtomicU32::new(0), wrong_column: OnceLock::new() })
+    }
 }
 
 /// A nonce whose stored scoop gives a good hit. Claims are ordered best first.
@@ -64,12 +87,12 @@ pub struct Claim {
     pub hit: u64,
     pub index: Index,
     pub nonce: u64,
-    pub field: Arc<Field>,
+    pub farmed: Arc<FarmedPlot>,
 }
 
 impl Claim {
     pub fn account(&self) -> u64 {
-        self.field.plot.layout.account
+        self.farmed.plot.layout.account
     }
 }
 
@@ -96,16 +119,25 @@ impl Eq for Claim {}
 pub struct Round {
     pub info: MiningInfo,
     pub scoop: usize,
-    limits: PerAccount<u64>,
-    /// Only hits that have passed the check.
+    pub limits: PerAccount<u64>,
+    /// A random id that tells this round from an earlier one with the same `info`.
+    pub id: u64,
+    /// Each account's best verified hit.
     best: Mutex<HashMap<u64, u64>>,
     is_practice: bool,
 }
 
 impl Round {
     pub fn new(info: MiningInfo, limits: PerAccount<u64>) -> Self {
-        let scoop = plain::scoop_number(&info.signature, info.height);
-        Self { info, scoop, limits, best: Mutex::default(), is_practice: false }
+        let scoop = reference::scoop_number(&info.signature, info.height);
+        Self {
+            info,
+            scoop,
+            limits,
+            id: fastrand::u64(..),
+            best: Mutex::default(),
+            is_practice: false,
+        }
     }
 
     pub fn for_practice(signature: Signature, height: u64) -> Self {
@@ -124,12 +156,10 @@ impl Round {
             && self.best.lock().get(&account).is_none_or(|&best| hit < best)
     }
 
-    /// Its difficulty is the number of nonces that would give a deadline of one block time.
     pub fn event(&self) -> Event {
-        let difficulty = 2_f64.powi(64) / 240.0 / self.info.base_target as f64;
         Event::Job {
             id: format!("height {}, scoop {}", self.info.height, self.scoop),
-            difficulty,
+            difficulty: self.info.difficulty(),
             clean: true,
         }
     }
@@ -138,7 +168,10 @@ impl Round {
 impl Job for Round {
     type Proof = Claim;
 
-    /// Each disk has a space of its own instead.
+    /// A fork can bring a round back, and the server then wants its deadlines again.
+    const DROPS_REPEATS: bool = false;
+
+    /// Empty, because each disk has a space of its own.
     fn space(&self) -> Space {
         Space { indexes: 0..0, row: 1 }
     }
@@ -148,21 +181,23 @@ impl Job for Round {
     }
 
     /// A check takes as long as reading a million scoops, so there are no near misses.
-    fn bar(&self, _odds: f64) -> Bar {
-        Bar { threshold: 0, odds: 0.0 }
+    fn threshold(&self, _odds: f64) -> ReportThreshold {
+        ReportThreshold { value: 0, odds: 0.0 }
     }
 
-    fn check(&self, claim: &Claim, _bar: Bar) -> Result<Score, String> {
-        let (&Claim { hit, nonce, .. }, account) = (claim, claim.account());
+    fn check(&self, claim: &Claim, _threshold: ReportThreshold) -> Result<Score, String> {
+        let &Claim { hit, nonce, .. } = claim;
+        let account = claim.account();
         if !self.wants(account, hit) {
             return Ok(Score::default());
         }
-        let scoop = plain::nonce(account, nonce, Poc::Two)[self.scoop];
-        if plain::hit(&self.info.signature, &scoop) != hit {
-            claim.field.strikes.fetch_add(1, Ordering::Relaxed);
+        let scoop = reference::nonce(account, nonce, Poc::Two)[self.scoop];
+        if reference::hit(&self.info.signature, &scoop) != hit {
+            claim.farmed.strikes.fetch_add(1, Ordering::Relaxed);
+            claim.farmed.wrong_column.get_or_init(|| nonce - claim.farmed.plot.layout.start);
             return Err(format!(
                 "nonce {nonce} of {} is damaged; run `orecart plot repair` on that file",
-                claim.field.plot
+                claim.farmed.plot
             ));
         }
         // Another disk may have done better meanwhile.
@@ -173,10 +208,8 @@ impl Job for Round {
             .and_modify(|best| *best = hit.min(*best))
             .or_insert(hit)
             == hit;
-        let (hash, deadline) = (
-            plain::shabal(&[&self.info.signature, bytemuck::bytes_of(&scoop)]),
-            self.deadline(hit),
-        );
+        let hash = reference::shabal(&[&self.info.signature, bytemuck::bytes_of(&scoop)]);
+        let deadline = self.deadline(hit);
         let fields = [
             ("account", account.to_string().into()),
             ("nonce", nonce.to_string().into()),

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::chains::signum::Scoop;
-use crate::chains::signum::plain::{self, Signature};
 use crate::chains::signum::shabal::{self, PADDING};
-use crate::simd::{Lanes, MOST_LANES, Routine, Simd};
+use crate::reference::signum::{self as reference, Signature};
+use crate::simd::{Lanes, MAX_LANES, Routine, Simd};
 
-/// The hit, and the place of its scoop.
+/// The lowest hit, and the index of its scoop.
 pub fn lowest(simd: Simd, signature: &Signature, scoops: &[Scoop]) -> Option<(u64, usize)> {
     simd.run(Lowest { simd, signature: bytemuck::must_cast(*signature), scoops })
 }
@@ -27,7 +27,8 @@ impl Routine for Lowest<'_> {
     fn run<L: Lanes>(self) -> Self::Output {
         let Self { simd, signature, scoops } = self;
         // The signature, the scoop and padding make two blocks, for each of Shabal's two streams.
-        let (mut message, mut digest) = ([[L::splat(0); 2]; 32], [[L::splat(0); 2]; 8]);
+        let mut message = [[L::splat(0); 2]; 32];
+        let mut digest = [[L::splat(0); 2]; 8];
         for word in 0..8 {
             message[word] = [L::splat(signature[word]); 2];
         }
@@ -71,21 +72,23 @@ fn made_up_scoops(count: usize) -> Vec<Scoop> {
 }
 
 fn agrees_on(simd: Simd, count: usize) -> bool {
-    let (signature, scoops) = ([0x5a; 32], made_up_scoops(count));
+    let signature = [0x5a; 32];
+    let scoops = made_up_scoops(count);
     lowest(simd, &signature, &scoops)
-        == scoops.iter().map(|scoop| plain::hit(&signature, scoop)).zip(0..).min()
+        == scoops.iter().map(|scoop| reference::hit(&signature, scoop)).zip(0..).min()
 }
 
 pub fn self_test(simd: Simd) -> Result<()> {
-    ensure!(agrees_on(simd, 5 * MOST_LANES + 3), "self-test failed: the best hit was not found");
+    ensure!(agrees_on(simd, 5 * MAX_LANES + 3), "self-test failed: the best hit was not found");
     Ok(())
 }
 
 /// The scoops that one thread hashes in a second, from memory.
 pub fn scan_rate(simd: Simd, time: Duration) -> Result<f64> {
     self_test(simd)?;
-    let (scoops, began, mut scanned) =
-        (made_up_scoops(crate::chains::signum::plot::LARGEST_SPAN), Instant::now(), 0);
+    let scoops = made_up_scoops(crate::chains::signum::plot::MAX_SPAN);
+    let began = Instant::now();
+    let mut scanned = 0;
     while scanned == 0 || began.elapsed() < time {
         std::hint::black_box(lowest(simd.lanes(), &[0; 32], &scoops));
         scanned += scoops.len();

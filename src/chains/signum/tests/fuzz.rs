@@ -5,13 +5,25 @@ use std::io::{Seek, SeekFrom, Write};
 
 use sha2::{Digest, Sha256};
 
-use super::plot::Layout;
-use super::plot::catalog::{Catalog, State};
-use super::{SCOOP_BYTES, SCOOPS, account, farm};
-use crate::fuzz::{Target, texts};
+use crate::chains::signum::plot::Layout;
+use crate::chains::signum::plot::catalog::{Catalog, State};
+use crate::chains::signum::settings::read_passphrases;
+use crate::chains::signum::{SCOOP_BYTES, SCOOPS, account, farm};
+use crate::tests::fuzz::{PASSWORD, Target, expect, texts};
 
 pub const TARGETS: &[Target] = &[
-    Target { name: "signum-server", seeds: farm::fuzz::sessions, run: farm::fuzz::farm },
+    Target {
+        name: "signum-server",
+        seeds: farm::tests::fuzz::sessions,
+        run: farm::tests::fuzz::farm,
+    },
+    Target {
+        name: "passphrase-file",
+        seeds: || texts([format!("{PASSWORD}\r\n7 = two words\n{}=a=b", account::address(8))]),
+        run: |input| {
+            expect::ok_or_safe(read_passphrases(&String::from_utf8_lossy(input))).is_some()
+        },
+    },
     Target { name: "signum-account", seeds: accounts, run: account },
     Target {
         name: "plot-name",
@@ -63,9 +75,9 @@ fn mark(input: &[u8]) -> bool {
         fs::write(path(name).with_extension("unfinished"), []).unwrap();
         fs::write(path(name).with_extension("progress"), mark).unwrap();
     }
-    let (mut foreign, tail) =
-        (fs::File::create(path("3_0_2")).unwrap(), &input[..input.len().min(8)]);
-    foreign.set_len(2 * super::NONCE_BYTES).unwrap();
+    let mut foreign = fs::File::create(path("3_0_2")).unwrap();
+    let tail = &input[..input.len().min(8)];
+    foreign.set_len(2 * crate::chains::signum::NONCE_BYTES).unwrap();
     foreign.seek(SeekFrom::End(-8)).and_then(|_| foreign.write_all(tail)).unwrap();
 
     let entries = Catalog::of(&[folder.path().into()]).unwrap().entries;

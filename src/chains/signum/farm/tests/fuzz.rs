@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Capacity;
-use super::api::Api;
-use super::round::{Claim, Field, PerAccount, Round};
 use crate::chains::signum::SCOOPS;
+use crate::chains::signum::farm::api::Api;
+use crate::chains::signum::farm::round::{Claim, FarmedPlot, PerAccount, Round};
 use crate::chains::signum::plot::{Layout, Plot};
-use crate::fuzz::{PASSWORD, expect, lines};
-use crate::net::Scripted;
+use crate::net::tests::scripted::Scripted;
+use crate::tests::fuzz::{PASSWORD, expect, lines};
 
 const HIT: u64 = 1_000_000;
 
@@ -32,11 +31,12 @@ pub fn farm(input: &[u8]) -> bool {
         // Here the secret is the passphrase, and there is no login.
         let server = crate::net::Server { login: Default::default(), ..node.server.clone() };
         let passphrases = PerAccount::from_iter([(None, PASSWORD.to_owned().into())]);
-        let (headers, capacity) = (Default::default(), Capacity(Arc::new([])));
-        let api = Api::new(&server, headers, passphrases, capacity, &node.options, &node.reporter);
+        let mut api =
+            Api::new(node.script.clone(), &server, &Arc::default(), &node.reporter).unwrap();
+        api.sign_with(passphrases);
         let plot = Plot::new("".as_ref(), Layout::parse("7_0_1").unwrap().unwrap());
-        let field = Arc::new(Field { plot, strikes: 0.into() });
-        let (api, claim) = (api.unwrap(), Claim { hit: HIT, index: 0, nonce: 0, field });
+
+        let claim = Claim { hit: HIT, index: 0, nonce: 0, farmed: FarmedPlot::new(plot) };
 
         let mut has_had_round = false;
         while node.has_answers() {

@@ -1,0 +1,3 @@
+pub mod fuzz;
+#[cfg(test)]
+mod known_answers;
