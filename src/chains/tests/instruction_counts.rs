@@ -4,18 +4,19 @@
 use std::fs;
 use std::process::Command;
 
-use super::conformance::for_each_algorithm;
-use super::{Algorithm, Task, primecoin, signum};
+use super::conformance::{Check, HashAlgorithm, for_each_hash};
+use crate::chains::{primecoin, signum};
 use crate::engine::{Job, Lease, Preparation};
 use crate::simd::{Level, Simd};
 
 /// Instructions for each piece of work, with SSE2 and with AVX2: the levels that Valgrind runs.
-const USUAL: [(&str, [u64; 2]); 7] = [
+const USUAL: [(&str, [u64; 2]); 8] = [
     ("sha256d", [2226, 766]),
     ("scrypt", [1_248_605, 531_495]),
     ("decred-blake3", [387, 191]),
     ("decred-blake256", [917, 497]),
     ("ethash", [16_914, 6831]),
+    ("kawpow", [412_390, 212_539]),
     ("fermat", [187_782, 89_575]),
     ("signum scan", [2113, 952]),
 ];
@@ -31,39 +32,41 @@ fn counted_work(name: &str, work: &mut dyn FnMut()) {
     println!("counted {name}");
 }
 
-#[derive(Clone, Copy)]
 struct Count(Simd);
 
-impl Task for Count {
-    type Output = ();
-
-    async fn run<A: Algorithm>(self, algorithm: A) {
-        let (job, (mut searcher, _)) = (algorithm.test_job(), algorithm.cpu(self.0));
+impl Check for Count {
+    fn run<A: HashAlgorithm>(&mut self, algorithm: A) {
+        let job = algorithm.test_job();
+        let (mut searcher, _) = algorithm.cpu(self.0);
         searcher.prepare(&job, &Preparation::UNWATCHED).unwrap();
         counted_work(algorithm.name(), &mut || {
-            searcher.launch(&job, Lease { start: 0, count: PIECES }, job.bar(0.0)).unwrap();
+            searcher.launch(&job, Lease { start: 0, count: PIECES }, job.threshold(0.0)).unwrap();
             searcher.collect().unwrap();
         });
     }
+}
 
-    /// Plotting runs the same Shabal.
-    async fn run_signum(self) {
+impl Count {
+    /// Primecoin and Signum. Plotting runs the same Shabal as the scan.
+    fn run_the_rest(&self) {
         let numbers = vec![ruint::aliases::U384::MAX >> 64_usize; PIECES as usize];
         counted_work("fermat", &mut || drop(primecoin::fermat::passes(self.0, &numbers)));
         let scoops = vec![[0; 16]; PIECES as usize];
         counted_work("signum scan", &mut || {
-            std::hint::black_box(signum::farm::lowest(self.0, &[0; 32], &scoops));
+            std::hint::black_box(signum::farm::scan::lowest(self.0, &[0; 32], &scoops));
         });
     }
 }
 
 /// Runs itself again under Valgrind, where it does the work.
-#[tokio::test]
+#[test]
 #[ignore = "needs Valgrind, and a processor with AVX2"]
-async fn valgrind_counts_the_usual_instructions_in_each_hash() {
+fn valgrind_counts_the_usual_instructions_in_each_hash() {
     if std::env::var_os(IS_COUNTING).is_some() {
         for level in [Level::Sse2, Level::Avx2] {
-            for_each_algorithm(Count(Simd::new(level).unwrap())).await;
+            let mut count = Count(Simd::new(level).unwrap());
+            for_each_hash(&mut count);
+            count.run_the_rest();
         }
         return;
     }
@@ -100,19 +103,32 @@ async fn valgrind_counts_the_usual_instructions_in_each_hash() {
     }
 }
 
+/// Lets the test that searches for calls of intrinsics show that it sees one.
+#[allow(unsafe_code)]
+fn link_a_function_out_of_line() {
+    use std::arch::x86_64::{__m256i, _mm256_mullo_epi32};
+    #[inline(never)]
+    unsafe fn out_of_line(vector: &mut __m256i) {
+        // SAFETY: nothing calls this.
+        *vector = unsafe { _mm256_mullo_epi32(*vector, *vector) };
+    }
+    std::hint::black_box(out_of_line as unsafe fn(&mut __m256i));
+}
+
 /// This covers AVX-512 and the SHA extensions too, on any processor. Code that was compiled without
 /// an instruction set cannot inline its intrinsics, and has to call them.
 #[test]
 #[ignore = "needs objdump"]
 fn objdump_counts_no_call_of_a_vector_intrinsic() {
-    crate::simd::link_a_function_out_of_line();
+    link_a_function_out_of_line();
     let output = Command::new("objdump")
         .args(["--disassemble", "--demangle", "--no-show-raw-insn"])
         .arg(std::env::current_exe().unwrap())
         .output()
         .unwrap();
     let listing = String::from_utf8(output.stdout).unwrap();
-    let (mut function, mut callers) = ("", Vec::new());
+    let mut function = "";
+    let mut callers = Vec::new();
     for line in listing.lines() {
         if line.ends_with(">:") {
             function = line;

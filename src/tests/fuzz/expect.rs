@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::PASSWORD;
 use crate::engine::{Event, Index, Job, Lease, Space, Verdict, Verified};
-use crate::monitor::api::fuzz::log_line;
+use crate::monitor::api::tests::fuzz::log_line;
 use crate::monitor::text;
 
 /// As a log line and as JSON, it has no password, cannot act on a terminal, and forges no line.
@@ -14,7 +14,8 @@ pub fn safe_to_show(event: &Event) {
     if let Event::Job { difficulty, .. } = event {
         assert!(difficulty.is_finite() && *difficulty > 0.0, "{event:?}");
     }
-    let (line, json) = (log_line(event), text::json(event));
+    let line = log_line(event);
+    let json = text::json(event);
     assert!(!line.contains(PASSWORD) && !json.contains(PASSWORD), "{event:?}");
     assert!(!line.replace("\n    ", "").contains(char::is_control), "{line:?}");
     assert!(!json.contains(|character| character < ' '), "{json:?}");
@@ -35,7 +36,7 @@ pub fn safe_verdict(verdict: Verdict) {
     }
 }
 
-/// The job has a space to search, and an index at either end of it passes the easiest bar.
+/// The job has a space to search, and an index at either end of it passes the easiest threshold.
 pub fn winners<J: Job<Proof = Index>>(job: &Arc<J>) -> Vec<Verified<J>> {
     Vec::from(ends(&**job).map(|index| claim(job, index).unwrap()))
 }
@@ -49,5 +50,5 @@ pub fn ends(job: &impl Job) -> [Index; 2] {
 
 pub fn claim<J: Job>(job: &Arc<J>, proof: J::Proof) -> Result<Verified<J>, String> {
     let lease = Lease { start: J::index_of(&proof), count: 1 };
-    Verified::check(job, proof, lease, job.bar(1.0), 0)
+    Verified::check(job, proof, lease, job.threshold(1.0), 0)
 }

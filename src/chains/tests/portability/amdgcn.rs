@@ -1,13 +1,11 @@
 //! Compiles every kernel for AMD cards with clang and ROCm's library, and reads what it needs.
 //! `--nocapture` shows the figures.
 
-use std::collections::HashSet;
 use std::process::Command;
 
-use crate::chains::conformance::{first_device, options};
-use crate::chains::{Algorithm, Name, Task, signum};
-use crate::engine::Reporter;
-use crate::opencl::{self, Compiler, Design, Device, Knob, SourceFile, Vendor};
+use super::programs::{lasting_programs, modest_card, period_program};
+use crate::chains::progpow::variants::COINS;
+use crate::opencl::Vendor;
 
 /// Polaris, with wavefronts of 64, and RDNA 2, with 32.
 const TARGETS: [&str; 2] = ["gfx803", "gfx1030"];
@@ -20,10 +18,6 @@ const LIMITS: [(&str, u32); 4] = [
     // Scratch memory is legal, but means that a loop stayed rolled or that registers ran out.
     (".private_segment_fixed_size", 0),
 ];
-
-fn modest_card() -> Device {
-    Device { vendor: Vendor::Amd, is_gpu: true, largest_group: 256, ..first_device() }
-}
 
 fn assembly(source: &str, build_options: &str, target: &str) -> String {
     let file = tempfile::Builder::new().suffix(".cl").tempfile().unwrap();
@@ -60,49 +54,32 @@ fn assert_fits(assembly: &str, what: &str) {
     }
 }
 
-/// The defaults are compiled for each target, and the other values for the targets in turn.
-fn assert_compiles(files: &[SourceFile], knobs: &[Knob], compiled: &mut HashSet<(String, String)>) {
-    let (card, cache, reporter) =
-        (modest_card(), tempfile::tempdir().unwrap(), Reporter::new(drop));
-    let mut knobs = knobs.to_vec();
-    for turn in 0..knobs.iter().map(|knob| knob.values.len()).max().unwrap() {
-        let input = |compiler: &Compiler, variant: &_| Ok(compiler.input(variant));
-        let (source, build_options) =
-            opencl::open_untuned(files, &knobs, input, &card, &options(&cache), &reporter).unwrap();
-        assert!(build_options.contains("VENDOR_AMD"), "{build_options}");
-        if compiled.insert((source.clone(), build_options.clone())) {
+#[test]
+#[ignore = "needs clang-15, rocm-device-libs and an OpenCL device"]
+fn amdgcn_builds_of_an_opencl_period_kernel_have_no_barrier_after_the_start() {
+    for (coin, target) in COINS.into_iter().zip(TARGETS.into_iter().cycle()) {
+        let (source, build_options) = period_program(coin, &modest_card(Vendor::Amd));
+        let assembly = assembly(&source, &build_options, target);
+        assert_fits(&assembly, &format!("{target}, {}", coin.variant.name));
+        let (_, search) = assembly.split_once("\nsearch:").unwrap();
+        let (search, _) = search.split_once(".end_amdhsa_kernel").unwrap();
+        assert_eq!(search.matches("s_barrier").count(), 1, "{target}");
+        assert!(search.contains("ds_bpermute"));
+    }
+}
+
+#[test]
+#[ignore = "needs clang-15, rocm-device-libs and an OpenCL device"]
+fn amdgcn_builds_of_the_opencl_kernels_fit_a_modest_card() {
+    for variants in lasting_programs(&modest_card(Vendor::Amd)) {
+        // The defaults are compiled for each target, and the other values for the targets in turn.
+        for (turn, (source, build_options)) in variants.iter().enumerate() {
+            assert!(build_options.contains("VENDOR_AMD"), "{build_options}");
             let targets = if turn == 0 { &TARGETS } else { &TARGETS[turn % TARGETS.len()..][..1] };
             for target in targets {
                 let what = format!("{target}, {build_options}");
-                assert_fits(&assembly(&source, &build_options, target), &what);
+                assert_fits(&assembly(source, build_options, target), &what);
             }
         }
-        knobs.iter_mut().for_each(|knob| knob.values.rotate_left(1));
-    }
-}
-
-/// With the inputs that have been compiled, since some algorithms share their kernels.
-struct Compile<'a>(&'a mut HashSet<(String, String)>);
-
-impl Task for Compile<'_> {
-    type Output = ();
-
-    async fn run<A: Algorithm>(self, algorithm: A) {
-        let design = algorithm.opencl();
-        assert_compiles(design.files(), &design.knobs(&modest_card()), self.0);
-    }
-
-    async fn run_signum(self) {
-        use signum::nonces::gpu;
-        assert_compiles(&[gpu::SOURCE], &gpu::knobs(&modest_card()), self.0);
-    }
-}
-
-#[tokio::test]
-#[ignore = "needs clang-15, rocm-device-libs and an OpenCL device"]
-async fn amdgcn_builds_of_the_opencl_kernels_fit_a_modest_card() {
-    let mut compiled = HashSet::new();
-    for name in Name::distinct() {
-        name.run(Compile(&mut compiled)).await;
     }
 }

@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
-use crate::chains::conformance::{first_device, options};
-use crate::chains::{Bitcoin, Scrypt, open_opencl};
+use crate::chains::bitcoin::{Bitcoin, Scrypt};
+use crate::chains::common::algorithm::open_opencl;
+use crate::chains::tests::conformance::{first_device, options};
 use crate::engine::Reporter;
 use crate::opencl::Options;
 

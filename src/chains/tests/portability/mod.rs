@@ -1,5 +1,7 @@
 //! Holds the kernels and their hosts to what OpenCL 1.2 promises, for cards that we do not have.
 
 mod amdgcn;
+mod arc;
 mod limits;
 pub mod oclgrind;
+mod programs;

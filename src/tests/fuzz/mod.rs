@@ -6,7 +6,7 @@ pub mod expect;
 mod libfuzzer;
 mod mutate;
 
-use crate::{chains, cli, monitor, net};
+use crate::{chains, cli, monitor, net, settings};
 
 /// That of every login here. Seeds have servers repeat it.
 pub const PASSWORD: &str = "hunter2";
@@ -21,8 +21,14 @@ pub struct Target {
 }
 
 fn targets() -> Vec<Target> {
-    [&chains::fuzz::targets(), net::fuzz::TARGETS, monitor::api::fuzz::TARGETS, cli::fuzz::TARGETS]
-        .concat()
+    [
+        &chains::tests::fuzz::targets(),
+        net::tests::fuzz::TARGETS,
+        monitor::api::tests::fuzz::TARGETS,
+        cli::tests::fuzz::TARGETS,
+        settings::tests::fuzz::TARGETS,
+    ]
+    .concat()
 }
 
 /// Seeds that are text.
@@ -37,7 +43,8 @@ pub fn lines<T: ToString>(messages: impl IntoIterator<Item = T>) -> Vec<u8> {
 
 /// The runtime has no I/O, so a target that opens a socket panics.
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap().block_on(future)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    tokio::task::LocalSet::new().block_on(&runtime, future)
 }
 
 #[cfg(test)]
@@ -53,8 +60,9 @@ mod tests {
     fn every_target_accepts_its_seeds_and_survives_their_mutations() {
         const MUTATIONS: usize = 300;
         for target in targets() {
-            let (name, seeds, mut rng) =
-                (target.name, (target.seeds)(), fastrand::Rng::with_seed(1));
+            let name = target.name;
+            let seeds = (target.seeds)();
+            let mut rng = fastrand::Rng::with_seed(1);
             for seed in &seeds {
                 assert!(accepts(target, seed), "{name} refuses its seed {}", seed.escape_ascii());
             }
@@ -71,7 +79,7 @@ mod tests {
     #[test]
     fn a_server_may_repeat_the_password_in_place_of_any_word() {
         let mut accepted = 0;
-        for target in chains::fuzz::targets() {
+        for target in chains::tests::fuzz::targets() {
             for seed in (target.seeds)() {
                 if seed.escape_ascii().to_string().contains(PASSWORD) {
                     for word in mutate::parts(&seed, u8::is_ascii_alphanumeric) {
