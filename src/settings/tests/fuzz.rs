@@ -1,11 +1,14 @@
 //! Fuzzes config files, as far as the settings and servers of each profile.
 
-use super::layers::ConfigFile;
-use super::{EXAMPLE, parser, profile};
-use crate::fuzz::texts;
+use crate::keys::Values;
+use crate::settings::layer::ConfigFile;
+use crate::settings::{EXAMPLE, Flags, Inputs};
+use crate::tests::fuzz::{Target, texts};
+
+pub const TARGETS: &[Target] = &[Target { name: "config-file", seeds: files, run: read }];
 
 /// Each section of the example, with its settings in use.
-pub fn files() -> Vec<Vec<u8>> {
+fn files() -> Vec<Vec<u8>> {
     let in_use = |section: &str| {
         let lines = section.lines().filter_map(|line| line.strip_prefix('#'));
         let settings = lines.filter(|line| !line.starts_with([' ', '#']) && !line.is_empty());
@@ -20,20 +23,24 @@ pub fn files() -> Vec<Vec<u8>> {
     texts(sections.chain([inline.into()]))
 }
 
-pub fn read(input: &[u8]) -> bool {
-    let mut file = match ConfigFile::parse("file".as_ref(), &String::from_utf8_lossy(input)) {
+fn read(input: &[u8]) -> bool {
+    let file = match ConfigFile::parse("file".as_ref(), &String::from_utf8_lossy(input)) {
         Ok(file) => file,
         Err(error) => {
             assert!(format!("{error:#}").starts_with("file, line "), "{error:#}");
             return false;
         }
     };
-    file.forget_password_files();
-    let no_flags = parser().get_matches_from([""; 0]);
-    for name in file.chosen(&[]).unwrap_or_else(|_| file.profiles.keys().cloned().collect()) {
-        if let Ok(profile) = profile(&file, &name, &no_flags) {
-            assert_eq!(profile.args.local, profile.servers.is_empty());
-        }
+    // A fuzzer's paths must never be opened.
+    let names_file = |values: &Values| values.specs().any(|spec| spec.value_name == "FILE");
+    let mut layers = file.profiles.values().chain([&file.top]);
+    if layers.any(|layer| {
+        names_file(&layer.values) || layer.pools.iter().any(|pool| names_file(&pool.values))
+    }) {
+        return true;
+    }
+    if let Ok(settings) = Inputs::new(Flags::default(), |_| None).unwrap().with_file(&file) {
+        assert_eq!(settings.profiles.len(), file.chosen(&[]).unwrap().len());
     }
     true
 }
