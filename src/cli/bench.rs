@@ -1,188 +1,120 @@
 //! `orecart bench`
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use serde_json::json;
-use tokio::time::sleep;
 
-use super::hardware::{self, Hardware};
-use super::{Error, Outcome, Status, bad_arguments, input};
-use crate::chains::signum::nonces::{Means, Tally};
-use crate::chains::{Algorithm, BenchWishes, Name, Task, signum};
-use crate::engine::{DeviceSnapshot, DeviceState, Goal, Quota, Rig, Watchdog};
-use crate::monitor::{Monitor, text, units};
+use super::outcome::{Outcome, Status, bad_arguments};
+use crate::chains::common::Family;
+use crate::chains::common::family::{BenchRequest, DeviceBench, Measurement};
+use crate::chains::{AlgorithmId, AlgorithmVisitor};
+use crate::engine::{Reporter, Watchdog};
+use crate::hardware::{Hardware, HardwareSettings};
+use crate::keys::parse;
+use crate::monitor::{Monitor, text};
+use crate::settings::SectionFlags;
+use crate::util::units;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The algorithm [default: each in turn]
     #[arg(short, long, value_name = "NAME", ignore_case = true)]
-    algo: Option<Name>,
+    algo: Option<AlgorithmId>,
     /// How long to measure each algorithm
-    #[arg(long, value_parser = input::seconds, default_value = "5")]
+    #[arg(long, value_parser = parse::seconds, default_value = "5")]
     seconds: Duration,
-    /// Ethash: the block height to measure at [default: epoch 400 with a GPU, else 0]
-    #[arg(long, value_name = "N", value_parser = input::number)]
+    /// Where there is a DAG: the block height to measure at [default: a live chain's size with a GPU, else 0]
+    #[arg(long, value_name = "N", value_parser = parse::number)]
     height: Option<u64>,
     /// Print a line of JSON for each algorithm and device
     #[arg(long)]
     json: bool,
+    /// Go on without a device once a launch takes this long [default: 120]
+    #[arg(long, value_name = "SECONDS", value_parser = parse::seconds)]
+    hang_timeout: Option<Duration>,
     #[command(flatten)]
-    hardware: hardware::Args,
+    hardware: SectionFlags<HardwareSettings>,
 }
 
-pub async fn run(args: Args) -> Outcome {
-    let hardware = args.hardware.choose(Monitor::start()?.reporter()).map_err(bad_arguments)?;
-    let names = args.algo.map_or_else(|| Name::distinct().collect(), |name| vec![name]);
+pub async fn run(args: &Args) -> Outcome {
+    let hardware =
+        Hardware::choose(&args.hardware.0, Monitor::start()?.reporter()).map_err(bad_arguments)?;
+    let hang_timeout = args.hang_timeout.unwrap_or(Watchdog::PATIENT.hang_timeout);
+    let watchdog = Watchdog { hang_timeout, ..Watchdog::PATIENT };
+    let request = BenchRequest { time: args.seconds, height: args.height, watchdog };
     let mut faults = Vec::new();
-    for name in names {
-        faults.extend(name.run(Bench { args: &args, hardware: &hardware }).await?);
+    for algo in args.algo.map_or_else(|| AlgorithmId::distinct().collect(), |id| vec![id]) {
+        let monitor = Monitor::start()?;
+        let devices = algo
+            .visit(Bench { request, hardware: &hardware, reporter: monitor.reporter() })
+            .await?;
+        drop(monitor);
+        for device in devices {
+            device
+                .measurement
+                .iter()
+                .for_each(|found| text::print(&line(algo, &device, found, args.json)));
+            faults
+                .extend(fault(&device).map(|fault| format!("{algo} on {} {fault}", device.label)));
+        }
     }
     if faults.is_empty() { Ok(Status::Done) } else { Err(anyhow!(faults.join("\n")).into()) }
 }
 
 struct Bench<'a> {
-    args: &'a Args,
+    request: BenchRequest,
     hardware: &'a Hardware,
+    reporter: &'a Reporter,
 }
 
-impl Task for Bench<'_> {
-    /// What went wrong, for each device whose rate cannot be trusted.
-    type Output = Result<Vec<String>, Error>;
+impl<'a> AlgorithmVisitor for Bench<'a> {
+    type Output = LocalBoxFuture<'a, Result<Vec<DeviceBench>>>;
 
-    async fn run<A: Algorithm>(self, algorithm: A) -> Self::Output {
-        let wishes = BenchWishes { height: self.args.height, has_gpu: self.hardware.has_gpu() };
-        let job = Arc::new(algorithm.bench_job(wishes).map_err(bad_arguments)?);
-        let monitor = Monitor::start()?;
-        let reporter = monitor.reporter().clone();
-        let rig = Rig::start(self.hardware.devices(&algorithm, &reporter), &reporter)?;
-        let feed = rig.feed(0, &Quota::unlimited());
-        let is_preparing =
-            |device: &DeviceSnapshot| is_working(device) && device.sustained_rate == 0.0;
-        let measure = async {
-            rig.opened().await;
-            feed.post(job.clone(), Goal::Every);
-            while reporter.snapshot().devices.iter().any(is_preparing) {
-                sleep(Duration::from_millis(10)).await;
-            }
-            sleep(self.args.seconds).await;
-            rig.stop().await;
-        };
-        tokio::select! {
-            () = measure => {}
-            _ = rig.watch(Watchdog::PATIENT) => {}
-        }
-        drop(monitor);
-
-        let mut faults = Vec::new();
-        for device in reporter.snapshot().devices {
-            if is_working(&device) {
-                let figures = device.figures.iter().map(|(&name, &figure)| (name.into(), figure));
-                let line = Line {
-                    algo: algorithm.name(),
-                    device: &device.device,
-                    name: &device.name,
-                    rate: device.sustained_rate,
-                    unit: A::UNIT,
-                    checked: device.checked,
-                    expected: device.expected,
-                    hardware_errors: device.counts.hardware_errors,
-                    extras: figures.chain(algorithm.bench_extras(&job, &device)).collect(),
-                };
-                line.print(self.args.json);
-            }
-            let name = format!("{} on {}", algorithm.name(), device.device);
-            faults.extend(fault(&device).map(|fault| format!("{name} {fault}")));
-        }
-        Ok(faults)
-    }
-
-    async fn run_signum(self) -> Self::Output {
-        let (monitor, makers) = (Monitor::start()?, self.hardware.makers());
-        let tallies = signum::nonces::measure(&makers, self.args.seconds, monitor.reporter())?;
-        drop(monitor);
-        let mut faults = Vec::new();
-        for (maker, tally) in makers.iter().zip(tallies) {
-            let Some(Tally { nonces_per_second, checked }) = tally else {
-                faults.push(format!("signum on {} failed", maker.label));
-                continue;
-            };
-            let mut extras = Vec::new();
-            if let Means::Cpu { simd, .. } = maker.means {
-                let rate = signum::farm::scan_rate(simd, self.args.seconds / 5)?;
-                extras.push(("scoops_scanned_per_thread_second".into(), rate));
-            }
-            let line = Line {
-                algo: "signum",
-                device: &maker.label,
-                name: &maker.name,
-                rate: 60.0 * nonces_per_second,
-                unit: "nonces/min",
-                checked,
-                // A sample that is wrong ends the run.
-                expected: checked as f64,
-                hardware_errors: 0,
-                extras,
-            };
-            line.print(self.args.json);
-        }
-        Ok(faults)
+    fn visit<F: Family>(self, family: F) -> Self::Output {
+        async move { family.bench(self.request, self.hardware, self.reporter).await }.boxed_local()
     }
 }
 
-fn is_working(device: &DeviceSnapshot) -> bool {
-    ![DeviceState::Failed, DeviceState::Hung].contains(&device.state)
-}
-
-fn fault(device: &DeviceSnapshot) -> Option<String> {
-    let DeviceSnapshot { checked, expected, counts, .. } = device;
-    if !is_working(device) {
-        Some("stopped working".into())
-    } else if counts.hardware_errors > 0 {
-        Some(format!("gave {} wrong results", counts.hardware_errors))
-    } else if device.falls_short() {
-        Some(format!("skips work: {checked} checked results where {expected:.0} were expected"))
-    } else {
-        None
+/// Why the device's rate cannot be trusted.
+fn fault(device: &DeviceBench) -> Option<String> {
+    match device.measurement {
+        None => Some("stopped working".into()),
+        Some(Measurement { hardware_errors: errors @ 1.., .. }) => {
+            Some(format!("gave {errors} wrong results"))
+        }
+        Some(Measurement { falls_short: true, checked, expected, .. }) => {
+            Some(format!("skips work: {checked} checked results where {expected:.0} were expected"))
+        }
+        Some(_) => None,
     }
 }
 
-/// One device's result.
-struct Line<'a> {
-    algo: &'a str,
-    device: &'a str,
-    name: &'a str,
-    rate: f64,
-    unit: &'a str,
-    checked: u64,
-    expected: f64,
-    hardware_errors: u64,
-    extras: Vec<(String, f64)>,
-}
-
-impl Line<'_> {
-    fn print(&self, json: bool) {
-        let Self { algo, device, name, rate, unit, checked, expected, hardware_errors, extras } =
-            self;
-        text::print(&if json {
-            let mut line = json!({
-                "algo": algo, "device": device, "name": name, "rate": rate, "unit": unit,
-                "checked": checked, "expected": expected, "hardware_errors": hardware_errors,
-            });
-            extras.iter().for_each(|(name, figure)| line[name] = json!(figure));
-            line.to_string()
-        } else {
-            let (rate, name) = (units::rate(*rate, unit), text::plain(name));
-            let extras: String = extras
-                .iter()
-                .map(|(name, figure)| {
-                    format!("\n    {}: {}", name.replace('_', " "), units::difficulty(*figure))
-                })
-                .collect();
-            format!(
-                "{algo:<16}{device:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}{extras}"
-            )
+fn line(
+    algo: AlgorithmId,
+    device: &DeviceBench,
+    measurement: &Measurement,
+    is_json: bool,
+) -> String {
+    let DeviceBench { label, name, .. } = device;
+    let Measurement { rate, unit, checked, expected, hardware_errors, extras, .. } = measurement;
+    if is_json {
+        let mut line = json!({
+            "algo": algo.to_string(), "device": label, "name": name, "rate": rate, "unit": unit,
+            "checked": checked, "expected": expected, "hardware_errors": hardware_errors,
         });
+        extras.iter().for_each(|(name, figure)| line[name] = json!(figure));
+        return line.to_string();
     }
+    let rate = units::rate(*rate, unit);
+    let name = text::plain(name);
+    let extra = |(name, figure): &(String, f64)| {
+        format!("\n    {}: {}", name.replace('_', " "), units::difficulty(*figure))
+    };
+    let extras = String::from_iter(extras.iter().map(extra));
+    format!(
+        "{algo:<16}{label:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}{extras}"
+    )
 }

@@ -2,11 +2,11 @@
 
 use std::io::Write;
 
-use clap::{CommandFactory, ValueEnum};
+use clap::ValueEnum;
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use super::{Cli, Outcome, Status};
+use super::outcome::{Outcome, Status};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Product {
@@ -23,8 +23,9 @@ pub struct Args {
     what: Product,
 }
 
-pub fn run(args: &Args) -> Outcome {
-    let (mut command, mut text) = (Cli::command().disable_help_subcommand(true), Vec::new());
+pub fn run(args: &Args, command: clap::Command) -> Outcome {
+    let mut command = command.disable_help_subcommand(true);
+    let mut text = Vec::new();
     let shell = match args.what {
         Product::Man => None,
         Product::Bash => Some(Shell::Bash),

@@ -3,24 +3,32 @@
 mod bench;
 mod config;
 mod devices;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
 mod generate;
 mod grind;
-mod hardware;
-mod input;
+mod header_args;
+mod hide;
 mod mine;
+mod outcome;
 mod output;
 mod plot;
+mod self_tests;
 mod solve;
+#[cfg(any(test, fuzzing))]
+pub mod tests;
 mod tune;
 mod verify;
 
 use std::io::Write;
 
+use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::monitor::text;
+use self::outcome::{Error, Outcome, Status, bad_arguments};
+use crate::monitor::{Monitor, text};
+use crate::settings::{self, Flags, Translation};
+
+/// For the stacks and heaps of the threads that any command starts.
+const MIN_ADDRESS_SPACE: usize = 128 << 20;
 
 #[derive(Parser)]
 #[command(
@@ -35,23 +43,24 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Mine for a pool or a node, or on a practice chain
-    Mine(Box<mine::Args>),
+    /// Mine for a pool or a node, or on a practice chain. Flags with no command mean this one
+    #[command(before_help = mine::EXAMPLES)]
+    Mine(Flags),
     /// Check one header's proof of work
     Verify(verify::Args),
     /// Find the lowest nonce that solves a header
-    Solve(solve::Args),
+    Solve(Box<solve::Args>),
     /// Solve a Bitcoin header, as `bitcoin-util grind` does
-    Grind(grind::Args),
+    Grind(Box<grind::Args>),
     /// Measure each device's sustained, checked rate
-    Bench(bench::Args),
+    Bench(Box<bench::Args>),
     /// Write and look after Signum plots
     #[command(subcommand)]
     Plot(Box<plot::Command>),
-    /// List the devices that -d can name
-    Devices(devices::Args),
+    /// List the devices that -d can name, or test them
+    Devices(Box<devices::Args>),
     /// Search each device's kernel variants thoroughly, and remember the fastest
-    Tune(tune::Args),
+    Tune(Box<tune::Args>),
     /// Write an example config file, or check one
     #[command(subcommand)]
     Config(config::Command),
@@ -59,71 +68,51 @@ enum Command {
     Generate(generate::Args),
 }
 
-/// The exit status.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Status {
-    Done = 0,
-    No = 1,
-    BadArguments = 2,
-    Failed = 3,
-    DeviceHung = 4,
-}
-
-/// An error with its exit status. `?` makes a failure while running; [`bad_arguments`] the other kind.
-pub struct Error(Status, anyhow::Error);
-
-impl<E: Into<anyhow::Error>> From<E> for Error {
-    fn from(error: E) -> Self {
-        Self(Status::Failed, error.into())
-    }
-}
-
-fn bad_arguments(error: anyhow::Error) -> Error {
-    Error(Status::BadArguments, error)
-}
-
-type Outcome = Result<Status, Error>;
-
 pub fn run() -> Status {
-    let status = run_command().unwrap_or_else(|Error(status, error)| {
+    let outcome = run_command().and_then(|status| {
+        text::check_output().context("could not write to standard output")?;
+        Ok(status)
+    });
+    outcome.unwrap_or_else(|Error(status, error)| {
         let _ = writeln!(std::io::stderr(), "error: {}", text::indented(&format!("{error:#}")));
         status
-    });
-    let _ = std::io::stdout().flush();
-    status
+    })
 }
 
 fn run_command() -> Outcome {
-    let matches = Cli::command().get_matches();
+    let program = Cli::command();
+    let Translation { words, mut warnings, secrets } =
+        settings::translate(std::env::args_os().skip(1).collect(), &program)
+            .map_err(bad_arguments)?;
+    let matches = match program.try_get_matches_from(std::env::args_os().take(1).chain(words)) {
+        Err(help) if !help.use_stderr() => {
+            text::record_output(help.print());
+            return Ok(Status::Done);
+        }
+        parsed => parsed.unwrap_or_else(|error| error.exit()),
+    };
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    crate::os::memory::expect_address_space(MIN_ADDRESS_SPACE)?;
+    if !matches!(command, Command::Mine(_)) && !warnings.is_empty() {
+        let monitor = Monitor::start()?;
+        warnings.drain(..).for_each(|warning| monitor.reporter().warn(warning));
+    }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         match command {
-            Command::Mine(args) => {
-                mine::run(*args, matches.subcommand_matches("mine").unwrap_or(&matches)).await
-            }
-            Command::Verify(args) => args.header.algo.run(args).await,
-            Command::Solve(args) => args.header.algo.run(args).await,
-            Command::Grind(args) => grind::run(args).await,
-            Command::Bench(args) => bench::run(args).await,
+            Command::Mine(flags) => mine::run(flags, secrets, warnings).await,
+            Command::Verify(args) => verify::run(&args),
+            Command::Solve(args) => solve::run(&args).await,
+            Command::Grind(args) => grind::run(*args).await,
+            Command::Bench(args) => bench::run(&args).await,
             Command::Plot(command) => plot::run(*command),
-            Command::Tune(args) => tune::run(args).await,
-            Command::Config(command) => config::run(command).await,
-            Command::Generate(args) => generate::run(&args),
-            Command::Devices(args) => Ok(devices::run(&args)),
+            Command::Tune(args) => tune::run(&args),
+            Command::Config(command) => config::run(command),
+            Command::Generate(args) => generate::run(&args, Cli::command()),
+            Command::Devices(args) => devices::run(&args),
         }
     });
     // A name look-up that is still under way would hold up the exit.
     runtime.shutdown_background();
     outcome
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_flags_do_not_clash() {
-        Cli::command().debug_assert();
-    }
 }

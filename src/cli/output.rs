@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::chains::Report;
+use crate::chains::common::Report;
 use crate::monitor::text;
 
 /// One JSON object, or a line for each field.

@@ -2,39 +2,35 @@
 
 use anyhow::anyhow;
 
-use super::hardware::{self, Hardware};
-use super::{Outcome, Status, bad_arguments};
-use crate::chains::{Algorithm, Name, Task};
+use super::outcome::{Outcome, Status, bad_arguments};
+use crate::chains::common::Family;
+use crate::chains::{AlgorithmId, AlgorithmVisitor};
 use crate::engine::Reporter;
+use crate::hardware::{Hardware, HardwareSettings};
 use crate::monitor::{Monitor, text};
 use crate::opencl::Tune;
+use crate::settings::SectionFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The algorithm [default: each in turn]
     #[arg(short, long, value_name = "NAME", ignore_case = true)]
-    algo: Option<Name>,
+    algo: Option<AlgorithmId>,
     /// Print a line of JSON for each algorithm and device
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    hardware: hardware::Args,
+    hardware: SectionFlags<HardwareSettings>,
 }
 
-pub async fn run(args: Args) -> Outcome {
+pub fn run(args: &Args) -> Outcome {
     let monitor = Monitor::start()?;
-    let hardware =
-        args.hardware.choose(monitor.reporter()).map_err(bad_arguments)?.tuning(Tune::Thoroughly);
+    let reporter = monitor.reporter();
+    let hardware = Hardware::choose(&args.hardware.0, reporter).map_err(bad_arguments)?;
+    let hardware = hardware.tuning(Tune::Thoroughly);
     let mut faults = Vec::new();
-    // The name that chooses a hash by itself is tuned apart from those that fix one.
-    for name in args
-        .algo
-        .map_or_else(|| Name::distinct().chain([Name::Decred]).collect(), |name| vec![name])
-    {
-        faults.extend(
-            name.run(Tuning { hardware: &hardware, reporter: monitor.reporter(), json: args.json })
-                .await,
-        );
+    for id in args.algo.map_or_else(|| AlgorithmId::all().collect(), |id| vec![id]) {
+        faults.extend(id.visit(Tuning { hardware: &hardware, reporter, json: args.json }));
     }
     if faults.is_empty() { Ok(Status::Done) } else { Err(anyhow!(faults.join("\n")).into()) }
 }
@@ -45,15 +41,20 @@ struct Tuning<'a> {
     json: bool,
 }
 
-impl Task for Tuning<'_> {
+impl AlgorithmVisitor for Tuning<'_> {
     type Output = Vec<String>;
 
     /// One device at a time, so that none disturbs another.
-    async fn run<A: Algorithm>(self, algorithm: A) -> Vec<String> {
-        let (algo, mut faults) = (algorithm.name(), Vec::new());
-        for device in self.hardware.devices(&algorithm, self.reporter) {
-            let label = &device.label;
-            match (device.open)().map(|tested| tested.method) {
+    fn visit<F: Family>(self, family: F) -> Vec<String> {
+        let algo = family.name();
+        let mut faults = Vec::new();
+        if !F::IS_TUNED {
+            self.reporter.note(format!("{algo} has nothing to tune"));
+            return faults;
+        }
+        for processor in &self.hardware.processors {
+            let label = &processor.info.label;
+            match family.try_out(processor, self.reporter) {
                 Ok(method) if self.json => text::print(
                     &serde_json::json!({ "algo": algo, "device": label, "method": method })
                         .to_string(),
@@ -63,10 +64,5 @@ impl Task for Tuning<'_> {
             }
         }
         faults
-    }
-
-    async fn run_signum(self) -> Vec<String> {
-        self.reporter.note("Signum has nothing to tune");
-        Vec::new()
     }
 }

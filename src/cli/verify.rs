@@ -1,35 +1,37 @@
 //! `orecart verify`
 
-use super::input::{self, HeaderArgs};
-use super::{Outcome, Status, bad_arguments, output};
-use crate::chains::{Algorithm, Given, Task};
+use anyhow::Result;
+
+use super::header_args::HeaderArgs;
+use super::outcome::{Outcome, Status, bad_arguments};
+use super::output;
+use crate::chains::AlgorithmVisitor;
+use crate::chains::common::{Family, HeaderInput, Report};
+use crate::keys::parse;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub header: HeaderArgs,
-    /// Ethash: the nonce, as 16 hex digits
-    #[arg(long, value_name = "HEX", value_parser = input::wide_nonce)]
+    /// For a header that is only a hash: the nonce, as 16 hex digits
+    #[arg(long, value_name = "HEX", value_parser = parse::wide_nonce)]
     nonce: Option<u64>,
 }
 
-impl Task for Args {
-    type Output = Outcome;
+pub fn run(args: &Args) -> Outcome {
+    let input = HeaderInput { nonce: args.nonce, ..args.header.input().map_err(bad_arguments)? };
+    let (valid, mut report) = args.header.algo.visit(Verify(input)).map_err(bad_arguments)?;
+    report.insert(0, ("valid", valid.into()));
+    output::print(report, args.header.json);
+    Ok(if valid { Status::Done } else { Status::No })
+}
 
-    async fn run_signum(self) -> Outcome {
-        Err(bad_arguments(anyhow::anyhow!(
-            "Signum has plots rather than headers; see `orecart plot verify`"
-        )))
-    }
+struct Verify(HeaderInput);
 
-    async fn run<A: Algorithm>(self, algorithm: A) -> Outcome {
-        let checked = self
-            .header
-            .given()
-            .and_then(|given| algorithm.verify(&Given { nonce: self.nonce, ..given }));
-        let (valid, mut report) = checked.map_err(bad_arguments)?;
-        report.insert(0, ("valid", valid.into()));
-        output::print(report, self.header.json);
-        Ok(if valid { Status::Done } else { Status::No })
+impl AlgorithmVisitor for Verify {
+    type Output = Result<(bool, Report)>;
+
+    fn visit<F: Family>(self, family: F) -> Self::Output {
+        family.verify(&self.0)
     }
 }

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::describe;
+use super::common::describe;
 use crate::chains::signum::plot::Plot;
-use crate::chains::signum::plot::catalog::{Catalog, Entry, State, overlaps};
+use crate::chains::signum::plot::catalog::{Catalog, Entry, State};
+use crate::chains::signum::plot::overlaps::{distinct_nonces, overlaps, to_replot};
 use crate::chains::signum::{NONCE_BYTES, account};
-use crate::cli::{Outcome, Status, bad_arguments};
-use crate::monitor::{Monitor, text, units};
+use crate::cli::outcome::{Outcome, Status, bad_arguments};
+use crate::monitor::{Monitor, text};
+use crate::util::units;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,12 +24,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let listing = Catalog::of(&args.paths).map_err(bad_arguments)?;
+    let mut listing = Catalog::of(&args.paths).map_err(bad_arguments)?;
+    listing.warn_of_empty_folders();
     let monitor = Monitor::start()?;
-    listing.warnings.iter().for_each(|text| monitor.reporter().warn(text));
-    if listing.entries.is_empty() {
-        monitor.reporter().note("there is no plot there");
-    }
+    listing.complaints().for_each(|text| monitor.reporter().warn(text));
     drop(monitor);
     for entries in listing.entries.chunk_by(|a, b| a.plot.layout.account == b.plot.layout.account) {
         print_account(entries, args.json);
@@ -44,11 +44,10 @@ fn print_account(entries: &[Entry], as_json: bool) {
         .filter(|entry| entry.state == State::Finished)
         .map(|entry| &entry.plot)
         .collect();
-    let repeated: u64 =
-        overlaps(finished.iter().copied()).iter().map(|overlap| overlap.nonces).sum();
-    let nonces = finished.iter().map(|plot| plot.layout.count).sum::<u64>() - repeated;
-    let (id, bytes, plots) =
-        (entries[0].plot.layout.account, nonces.saturating_mul(NONCE_BYTES), finished.len());
+    let nonces = distinct_nonces(finished.iter().copied());
+    let id = entries[0].plot.layout.account;
+    let bytes = nonces.saturating_mul(NONCE_BYTES);
+    let plots = finished.len();
     let address = account::address(id);
     print(
         json!({ "kind": "account", "account": id.to_string(), "address": address, "plots": plots, "nonces": nonces, "bytes": bytes }),
@@ -75,11 +74,29 @@ fn print_account(entries: &[Entry], as_json: bool) {
         let words = entry.fault().unwrap_or_else(|| format!("{}{advice}", entry.plot));
         print(line, format!("  {:>10}  {words}", units::bytes(layout.bytes())));
     }
-    for overlap in overlaps(entries.iter().map(|entry| &entry.plot)) {
+    let lasting = Vec::from_iter(
+        entries.iter().filter(|entry| !entry.is_conversion()).map(|entry| &entry.plot),
+    );
+    for overlap in overlaps(lasting.iter().copied()) {
         let paths = overlap.plots.map(Plot::to_string);
         print(
             json!({ "kind": "overlap", "paths": paths, "nonces": overlap.nonces }),
             format!("  overlap: {overlap}"),
         );
+    }
+    let replots = to_replot(&finished);
+    for &(plot, gain) in &replots {
+        let mut line = describe(plot);
+        line["kind"] = "replot".into();
+        line["gained_nonces"] = gain.into();
+        line["gained_bytes"] = (gain * NONCE_BYTES).into();
+        let gain = units::bytes(gain * NONCE_BYTES);
+        print(line, format!("  make again: {plot}, to gain {gain}"));
+    }
+    if !replots.is_empty() && !as_json {
+        let gain = units::bytes(replots.iter().map(|(_, gain)| gain * NONCE_BYTES).sum());
+        text::print(&format!(
+            "  Remove those, and run `plot create` on their disks without --start: {gain} more will count"
+        ));
     }
 }
