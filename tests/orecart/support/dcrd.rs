@@ -47,17 +47,16 @@ impl Dcrd {
         answer: impl Fn(&State, &Value) -> String + Send + Sync + 'static,
     ) -> Self {
         // An authority's certificate, served as the server's own, and for another name.
-        let (key, mut params) = (
-            KeyPair::generate_for(curve).unwrap(),
-            CertificateParams::new(["node".into()]).unwrap(),
-        );
+        let key = KeyPair::generate_for(curve).unwrap();
+        let mut params = CertificateParams::new(["node".into()]).unwrap();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        let (certificate, home) = (params.self_signed(&key).unwrap(), tempfile::tempdir().unwrap());
+        let certificate = params.self_signed(&key).unwrap();
+        let home = tempfile::tempdir().unwrap();
         std::fs::create_dir(home.path().join(".dcrd")).unwrap();
         std::fs::write(home.path().join(".dcrd/rpc.cert"), certificate.pem()).unwrap();
 
-        let (listener, config) =
-            (TcpListener::bind("127.0.0.1:0").unwrap(), tls_server(&certificate, &key));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let config = tls_server(&certificate, &key);
         let state = State {
             answer: Box::new(answer),
             has_websocket,
@@ -69,7 +68,8 @@ impl Dcrd {
         let state = node.state.clone();
         std::thread::spawn(move || {
             for socket in listener.incoming().flatten() {
-                let (state, config) = (state.clone(), config.clone());
+                let state = state.clone();
+                let config = config.clone();
                 std::thread::spawn(move || state.serve(socket, config));
             }
         });

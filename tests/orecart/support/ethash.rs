@@ -159,7 +159,8 @@ impl Session {
     }
 
     pub fn offer(&mut self, work: Work) {
-        let (id, list) = (self.works.len().to_string(), work.list());
+        let id = self.works.len().to_string();
+        let list = work.list();
         match self.dialect {
             0 => self.client.call("mining.notify", json!([id, list[0], list[1], list[2], false])),
             1 if self.pushes => self.client.send(&json!({ "id": 0, "result": list })),

@@ -39,6 +39,11 @@ pub fn status(code: u16, text: &str) -> Answer {
     Response::from_string(text).with_status_code(code)
 }
 
+fn batch(answers: impl Iterator<Item = Answer>) -> Answer {
+    let bodies = answers.map(|answer| serde_json::from_reader(answer.into_reader()).unwrap());
+    Response::from_string(Value::Array(bodies.collect()).to_string())
+}
+
 pub fn header(name: &str, value: &str) -> Header {
     Header::from_bytes(name, value).unwrap()
 }
@@ -52,23 +57,33 @@ impl RpcServer {
     /// Each call is answered on a thread of its own, so `answer` may block as a long poll does.
     pub fn start(answer: impl Fn(&Call) -> Answer + Send + Sync + 'static) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
-        let (calls, answer) = (Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer));
-        let (listening, log) = (server.clone(), calls.clone());
+        let calls = Arc::<Mutex<Vec<_>>>::default();
+        let answer = Arc::new(answer);
+        let listening = server.clone();
+        let log = calls.clone();
         std::thread::spawn(move || {
             for mut request in listening.incoming_requests() {
-                let (answer, log) = (answer.clone(), log.clone());
+                let answer = answer.clone();
+                let log = log.clone();
                 std::thread::spawn(move || {
                     let Ok(body) = serde_json::from_reader::<_, Value>(request.as_reader()) else {
                         return;
                     };
-                    let call = Call {
-                        path: request.url().into(),
-                        method: body["method"].as_str().unwrap().into(),
-                        params: body["params"].clone(),
-                        headers: request.headers().into(),
+                    let answer_one = |body: &Value| {
+                        let call = Call {
+                            path: request.url().into(),
+                            method: body["method"].as_str().unwrap().into(),
+                            params: body["params"].clone(),
+                            headers: request.headers().into(),
+                        };
+                        log.lock().push(call.clone());
+                        answer(&call)
                     };
-                    log.lock().push(call.clone());
-                    let _ = request.respond(answer(&call));
+                    let response = match body.as_array() {
+                        Some(calls) => batch(calls.iter().map(answer_one)),
+                        None => answer_one(&body),
+                    };
+                    let _ = request.respond(response);
                 });
             }
         });

@@ -19,6 +19,8 @@ pub struct Litecoin {
     pub rpc_port: u16,
     peer_port: u16,
     uses_cookie: bool,
+    /// For both nodes.
+    chain_options: &'static str,
 }
 
 fn litecoind(folder: PathBuf, options: &str) -> Process {
@@ -35,12 +37,25 @@ fn litecoind(folder: PathBuf, options: &str) -> Process {
 
 impl Litecoin {
     pub fn start(uses_cookie: bool) -> Self {
-        let (folder, peer_port) = (tempfile::tempdir().unwrap(), free_port());
-        let options =
-            format!("-connect=0 -listen=1 -bind=127.0.0.1:{peer_port} -server=0 -disablewallet");
+        Self::with_options(uses_cookie, "")
+    }
+
+    pub fn with_options(uses_cookie: bool, chain_options: &'static str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let peer_port = free_port();
+        let options = format!(
+            "-connect=0 -listen=1 -bind=127.0.0.1:{peer_port} -server=0 -disablewallet {chain_options}"
+        );
         let peer = litecoind(folder.path().join("peer"), &options);
-        let mut chain =
-            Self { node: None, _peer: peer, folder, rpc_port: free_port(), peer_port, uses_cookie };
+        let mut chain = Self {
+            node: None,
+            _peer: peer,
+            folder,
+            rpc_port: free_port(),
+            peer_port,
+            uses_cookie,
+            chain_options,
+        };
         chain.start_node();
         chain.call("createwallet test");
         chain
@@ -57,8 +72,9 @@ impl Litecoin {
 
     pub fn start_node(&mut self) {
         let options = format!(
-            "-connect=127.0.0.1:{} -listen=0 -fallbackfee=0.0001 -keypool=10 -wallet=test {}",
+            "-connect=127.0.0.1:{} -listen=0 -fallbackfee=0.0001 -keypool=10 -wallet=test {} {}",
             self.peer_port,
+            self.chain_options,
             self.rpc_options()
         );
         self.node = Some(litecoind(self.folder.path().join("node"), &options));

@@ -27,7 +27,8 @@ pub fn command(arguments: &str) -> Command {
 /// The same under resource limits, written as for `prlimit`.
 #[cfg(target_os = "linux")]
 pub fn limited(limits: &str, arguments: &str) -> Command {
-    let (plain, mut limited) = (command(arguments), Command::new("prlimit"));
+    let plain = command(arguments);
+    let mut limited = Command::new("prlimit");
     limited.args(limits.split(' ')).arg(plain.get_program()).args(plain.get_args());
     for (name, value) in plain.get_envs() {
         match value {
@@ -149,9 +150,12 @@ impl Miner {
     #[cfg(target_os = "linux")]
     pub fn port_after(&self, words: &str) -> u16 {
         self.wait_for(words);
-        let log = self.streams[1].0.lock();
-        let line = log.lines().find(|line| line.contains(words)).unwrap();
-        line.rsplit(':').next().unwrap().parse().unwrap()
+        self.line_with(words).unwrap().rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    /// The first line of the log with these words.
+    pub fn line_with(&self, words: &str) -> Option<String> {
+        self.streams[1].0.lock().lines().find(|line| line.contains(words)).map(String::from)
     }
 
     /// A number from /proc/PID/status, such as `Threads` or `VmHWM` (in KiB).
@@ -162,6 +166,16 @@ impl Miner {
         line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
+    /// The nice value of each thread with this name.
+    #[cfg(target_os = "linux")]
+    pub fn niceness_of(&self, thread: &str) -> Vec<i32> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let stats =
+            tasks.flat_map(|task| std::fs::read_to_string(task.unwrap().path().join("stat")));
+        let named = stats.filter(|stat| stat.contains(&format!("({thread})")));
+        named.map(|stat| stat.split(' ').nth(18).unwrap().parse().unwrap()).collect()
+    }
+
     #[cfg(target_os = "linux")]
     pub fn descriptors(&self) -> u64 {
         std::fs::read_dir(format!("/proc/{}/fd", self.child.id())).unwrap().count() as u64
@@ -169,9 +183,22 @@ impl Miner {
 
     #[cfg(unix)]
     pub fn signal(self, name: &str) -> Output {
+        self.send_signal(name);
+        self.finish()
+    }
+
+    /// What `ps` shows.
+    #[cfg(target_os = "linux")]
+    pub fn command_line(&self) -> String {
+        std::fs::read_to_string(format!("/proc/{}/cmdline", self.child.id()))
+            .unwrap()
+            .replace('\0', " ")
+    }
+
+    #[cfg(unix)]
+    pub fn send_signal(&self, name: &str) {
         let kill = format!("kill -s {name} {}", self.child.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        self.finish()
     }
 
     pub fn has_ended(&mut self) -> bool {

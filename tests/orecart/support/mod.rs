@@ -1,12 +1,18 @@
+pub mod chromium;
 pub mod dcrd;
 pub mod ethash;
+#[cfg(target_os = "linux")]
+pub mod faults;
 pub mod http;
 pub mod litecoin;
 pub mod miner;
 pub mod node;
 pub mod pool;
+pub mod progpow;
 pub mod rig;
 pub mod signum;
+pub mod tls;
+pub mod tmux;
 
 use std::time::{Duration, Instant};
 
@@ -60,6 +66,15 @@ pub fn tls_server(
     let provider = rustls::crypto::aws_lc_rs::default_provider().into();
     let config =
         rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions();
-    let (chain, key) = (vec![certificate.der().clone()], key.serialize_der().try_into().unwrap());
+    let chain = vec![certificate.der().clone()];
+    let key = key.serialize_der().try_into().unwrap();
     config.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap().into()
+}
+
+/// A config file's folder, and its path.
+pub fn saved(bytes: impl AsRef<[u8]>) -> (tempfile::TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("rig.toml");
+    std::fs::write(&path, bytes).unwrap();
+    (folder, path.display().to_string())
 }

@@ -15,6 +15,8 @@ const GENESIS: &str = "0f9188f13cb7b2c71f2a335e3a4fc328bf5beb436012afca590b1a114
 pub struct Chain {
     /// By height, as RPC prints them.
     hashes: Mutex<Vec<String>>,
+    /// The addresses that it calls valid, with their scripts.
+    pub addresses: Mutex<Value>,
     grown: Condvar,
     /// Members that replace the template's own.
     pub changes: Mutex<Value>,
@@ -24,6 +26,7 @@ impl Chain {
     pub fn new(changes: Value) -> Arc<Self> {
         Arc::new(Self {
             hashes: Mutex::new(vec![GENESIS.into()]),
+            addresses: json!({ ADDRESS: SCRIPT }).into(),
             grown: Condvar::new(),
             changes: changes.into(),
         })
@@ -46,6 +49,10 @@ impl Chain {
         self.hashes.lock().len() - 1
     }
 
+    pub fn tip(&self) -> String {
+        self.hashes.lock().last().unwrap().clone()
+    }
+
     pub fn extend(&self, hash: String) {
         self.hashes.lock().push(hash);
         self.grown.notify_all();
@@ -55,6 +62,20 @@ impl Chain {
         let request = &call.params[0];
         match call.method.as_str() {
             "getblockchaininfo" => result(json!({ "chain": "regtest" })),
+            "getbestblockhash" => result(json!(self.tip())),
+            "getblockcount" => result(json!(self.height())),
+            "getblockhash" => result(json!(self.hashes.lock()[request.as_u64().unwrap() as usize])),
+            "getrawmempool" => result(json!([])),
+            "getblockheader" => {
+                match self.hashes.lock().iter().rev().position(|hash| request == hash) {
+                    Some(depth) => result(json!({ "confirmations": depth + 1 })),
+                    None => error(-5, "Block not found"),
+                }
+            }
+            "validateaddress" => result(match &self.addresses.lock()[request.as_str().unwrap()] {
+                Value::Null => json!({ "isvalid": false }),
+                script => json!({ "isvalid": true, "scriptPubKey": script }),
+            }),
             "getblocktemplate" if request["mode"] == "proposal" => result(Value::Null),
             "getblocktemplate" => result(self.template(&request["longpollid"])),
             "submitblock" => {
@@ -71,7 +92,8 @@ impl Chain {
             |hashes| long_poll_id == hashes.last().unwrap(),
             PATIENCE,
         );
-        let (height, tip) = (hashes.len(), hashes.last().unwrap());
+        let height = hashes.len();
+        let tip = hashes.last().unwrap();
         let mut template = json!({
             "capabilities": ["proposal"], "version": 0x2000_0000, "rules": ["csv", "!segwit", "taproot"],
             "previousblockhash": tip, "longpollid": tip, "height": height, "transactions": [],
@@ -84,12 +106,15 @@ impl Chain {
     }
 
     fn judge(&self, block: &[u8]) -> Option<&'static str> {
-        let (hash, parent) = (reversed_hex(&sha256d(&block[..80])), reversed_hex(&block[4..36]));
+        let hash = reversed_hex(&sha256d(&block[..80]));
+        let parent = reversed_hex(&block[4..36]);
         let hashes = self.hashes.lock().clone();
         if hashes.contains(&hash) {
             Some("duplicate")
         } else if hash.as_str() > "7fffff" {
             Some("high-hash")
+        } else if !hashes.contains(&parent) {
+            Some("prev-blk-not-found")
         } else if Some(&parent) != hashes.last() {
             Some("inconclusive")
         } else {

@@ -4,7 +4,11 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{PATIENCE, reversed_hex, sha256d, wait_until};
@@ -74,6 +78,7 @@ pub struct Client {
     pub difficulty: f64,
     pub coinbase_tail: Vec<u8>,
     pub rolls_version: bool,
+    has_granted_rolling: bool,
     /// The proof-of-work hash, and the power of two by which this pool's difficulty 1 is easier.
     pub algorithm: (Hash, i32),
     jobs: HashMap<String, Job>,
@@ -108,6 +113,7 @@ impl Client {
             difficulty: EASY,
             coinbase_tail: vec![0xcc; 40],
             rolls_version: true,
+            has_granted_rolling: false,
             algorithm: (sha256d, 0),
             jobs: HashMap::new(),
             hashes: HashSet::new(),
@@ -146,6 +152,7 @@ impl Client {
                 return Some(request);
             }
             if request["method"] == "mining.configure" && self.rolls_version {
+                self.has_granted_rolling = true;
                 let mask = format!("{MASK:08x}");
                 self.reply(
                     &request,
@@ -171,6 +178,8 @@ impl Client {
     /// Goes as far as an accepted share, unless the miner hangs up first.
     pub fn try_to_mine(mut self) -> Option<Self> {
         self.try_log_in()?;
+        // A miner that was cut off after asking for an extension tries without it.
+        self.rolls_version = self.has_granted_rolling;
         self.job("first", true);
         self.accept_share().map(|_| self)
     }
@@ -194,7 +203,8 @@ impl Client {
             json!({ "id": null, "method": "mining.set_difficulty", "params": [self.difficulty] }),
             json!({ "id": null, "method": "mining.notify", "params": notify }),
         );
-        let (extranonce, difficulty) = (self.extranonce.clone(), self.difficulty);
+        let extranonce = self.extranonce.clone();
+        let difficulty = self.difficulty;
         self.jobs.insert(id.into(), Job { notify, extranonce, difficulty });
         lines
     }
@@ -261,5 +271,47 @@ impl Client {
     /// Accepts shares until the miner hangs up.
     pub fn accept_all(&mut self) -> Vec<Share> {
         std::iter::from_fn(|| self.accept_share()).collect()
+    }
+}
+
+/// A pool that gives every connection a job, and accepts its shares.
+#[derive(Clone)]
+pub struct OpenPool {
+    pub address: String,
+    /// Each connection's user and password.
+    pub logins: Arc<Mutex<Vec<Value>>>,
+    shares: Arc<AtomicUsize>,
+}
+
+impl OpenPool {
+    pub fn start() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = listener.local_addr().unwrap().to_string();
+        let pool = Self { address, logins: Arc::default(), shares: Arc::default() };
+        let shared = pool.clone();
+        std::thread::spawn(move || {
+            for socket in listener.incoming().flatten() {
+                let pool = shared.clone();
+                std::thread::spawn(move || pool.serve(Client::new(socket)));
+            }
+        });
+        pool
+    }
+
+    fn serve(&self, mut client: Client) {
+        let Some(login) = client.try_log_in() else { return };
+        self.logins.lock().push(login);
+        client.difficulty = 10.0 * EASY;
+        client.job("first", true);
+        while client.accept_share().is_some() {
+            self.shares.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Waits for more shares than could have been under way.
+    #[track_caller]
+    pub fn wait_for_shares(&self) {
+        let before = self.shares.load(Relaxed);
+        wait_until("the pool gets shares", || self.shares.load(Relaxed) > before + 10);
     }
 }

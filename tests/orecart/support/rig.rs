@@ -37,7 +37,8 @@ pub struct Rig {
 
 impl Rig {
     pub fn start(flags: &str) -> Self {
-        let (pool, ports @ [web, cgminer, claymore]) = (Pool::new(), [(); 3].map(|()| free_port()));
+        let pool = Pool::new();
+        let ports @ [web, cgminer, claymore] = [(); 3].map(|()| free_port());
         let listeners =
             format!("--api-bind {web} --cgminer-api {cgminer} --claymore-api {claymore}");
         let miner = Miner::start(&format!(
@@ -81,7 +82,60 @@ pub fn exchange(port: u16, pieces: &[&str], hangs_up: bool) -> String {
 
 /// The status is 0 if there was no answer.
 pub fn get(port: u16, path: &str, headers: &str) -> (u16, String) {
-    let answer = exchange(port, &[&format!("GET {path} HTTP/1.0\r\n{headers}\r\n")], false);
+    parts(&exchange(port, &[&format!("GET {path} HTTP/1.0\r\n{headers}\r\n")], false))
+}
+
+/// Sends a command. Returns the status, and the body of the answer.
+pub fn post(port: u16, command: &str, headers: &str, body: &str) -> (u16, String) {
+    let length = body.len();
+    let request = format!(
+        "POST /api/v1/{command} HTTP/1.1\r\nHost: localhost:{port}\r\nContent-Length: {length}\r\n{headers}\r\n{body}"
+    );
+    parts(&exchange(port, &[&request], false))
+}
+
+fn parts(answer: &str) -> (u16, String) {
     let status = answer.split(' ').nth(1).map_or(0, |code| code.parse().unwrap());
     (status, answer.split_once("\r\n\r\n").unwrap_or_default().1.into())
+}
+
+pub const BEARER: &str = "Authorization: Bearer s3cret\r\n";
+
+/// A miner that takes commands, with its config file.
+#[cfg(target_os = "linux")]
+pub struct Controlled {
+    pub miner: Miner,
+    pub port: u16,
+    pub folder: tempfile::TempDir,
+}
+
+#[cfg(target_os = "linux")]
+impl Controlled {
+    pub fn start(config: &str, flags: &str) -> Self {
+        let (folder, path) = super::saved(config);
+        let miner = Miner::start(&format!(
+            "mine -c {path} --api-bind 0 --api-token s3cret --api-control {flags}"
+        ));
+        Self { port: miner.port_after("the web page is at"), miner, folder }
+    }
+
+    pub fn save(&self, config: &str) {
+        std::fs::write(self.folder.path().join("rig.toml"), config).unwrap();
+    }
+
+    /// The answer, which must have this status.
+    #[track_caller]
+    pub fn command(&self, command: &str, body: Value, expected: u16) -> String {
+        let (status, answer) = post(self.port, command, BEARER, &body.to_string());
+        assert_eq!(status, expected, "{command} {body}: {answer}");
+        answer
+    }
+
+    pub fn miners(&self) -> Value {
+        serde_json::from_str::<Value>(&get(self.port, "/api/v1/status", BEARER).1).unwrap()["miners"].take()
+    }
+
+    pub fn health(&self) -> (u16, String) {
+        get(self.port, "/healthz", BEARER)
+    }
 }

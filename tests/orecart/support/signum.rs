@@ -31,7 +31,16 @@ pub fn folder_with(create: &str) -> TempDir {
 }
 
 pub fn names(folder: &Path) -> Vec<String> {
-    contents(folder).into_keys().collect()
+    let files = fs::read_dir(folder).unwrap();
+    let mut names =
+        Vec::from_iter(files.map(|file| file.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names
+}
+
+/// A file of zeros, which takes no room.
+pub fn sparse_plot(folder: &Path, name: &str, nonces: usize) {
+    fs::File::create(folder.join(name)).unwrap().set_len((nonces * NONCE_BYTES) as u64).unwrap();
 }
 
 /// Each file's checksum.
@@ -50,7 +59,7 @@ pub fn edit(path: &Path, change: impl FnOnce(&mut Vec<u8>)) {
     fs::write(path, bytes).unwrap();
 }
 
-/// A request's query and headers, the latter in lower case.
+/// A request's query, form and headers, the latter in lower case.
 pub type Request = HashMap<String, String>;
 
 pub struct State {
@@ -58,6 +67,10 @@ pub struct State {
     /// For the next submissions. After them, the node echoes the miner's own deadline.
     pub answers: Vec<(u16, String)>,
     pub submissions: Vec<Request>,
+    /// The answer to `getBlockchainStatus`.
+    pub status: (u16, String),
+    /// Where the API is.
+    pub path: &'static str,
 }
 
 pub struct Node {
@@ -68,16 +81,24 @@ pub struct Node {
 impl Node {
     pub fn start(info: Value) -> Self {
         let server = Arc::new(Server::http("127.0.0.1:0").unwrap());
-        let state =
-            Arc::new(Mutex::new(State { info, answers: Vec::new(), submissions: Vec::new() }));
-        let (listening, shared) = (server.clone(), state.clone());
+        let state = Arc::new(Mutex::new(State {
+            info,
+            answers: Vec::new(),
+            submissions: Vec::new(),
+            status: (
+                200,
+                json!({ "lastBlock": "6230139238541238", "numberOfBlocks": 635_539 }).to_string(),
+            ),
+            path: "/burst",
+        }));
+        let listening = server.clone();
+        let shared = state.clone();
         std::thread::spawn(move || {
-            for call in listening.incoming_requests() {
-                let query = call
-                    .url()
-                    .trim_start_matches("http://pool.example")
-                    .strip_prefix("/burst?")
-                    .unwrap();
+            for mut call in listening.incoming_requests() {
+                let mut form = String::new();
+                call.as_reader().read_to_string(&mut form).unwrap();
+                let url = call.url().trim_start_matches("http://pool.example");
+                let (path, query) = url.split_once('?').unwrap();
                 let mut request: Request =
                     url::form_urlencoded::parse(query.as_bytes()).into_owned().collect();
                 request.extend(
@@ -85,17 +106,26 @@ impl Node {
                         .iter()
                         .map(|h| (h.field.to_string().to_lowercase(), h.value.to_string())),
                 );
+                assert!(!request.contains_key("secretPhrase"), "URLs end up in logs");
+                if request
+                    .get("content-type")
+                    .is_some_and(|kind| kind == "application/x-www-form-urlencoded")
+                {
+                    request.extend(url::form_urlencoded::parse(form.as_bytes()).into_owned());
+                }
                 let mut state = shared.lock();
                 let (status, body) = match (call.method().as_str(), request["requestType"].as_str())
                 {
+                    _ if path != state.path => (404, "Not Found".into()),
                     ("GET", "getMiningInfo") => (200, state.info.to_string()),
+                    ("GET", "getBlockchainStatus") => state.status.clone(),
                     ("POST", "submitNonce") => {
                         let success =
                             json!({ "result": "success", "deadline": request["x-deadline"] });
                         state.submissions.push(request);
                         let (status, body) =
                             state.answers.pop().unwrap_or((200, success.to_string()));
-                        (status, body.replace("URL", call.url()))
+                        (status, body.replace("REQUEST", &format!("{} {form}", call.url())))
                     }
                     other => panic!("{other:?}"),
                 };
