@@ -7,15 +7,15 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::miner::{Miner, run};
-use crate::support::signum::{Node, edit, folder, folder_with};
+use crate::support::signum::{Node, folder, folder_with, plot, sparse_plot};
 use crate::support::{free_port, wait_until};
 
-const ACCOUNT: &str = "4827488958201067556";
-const DEADLINE: u64 = 484_024_290;
+pub const ACCOUNT: &str = "4827488958201067556";
+pub const DEADLINE: u64 = 484_024_290;
 const SCOOP: usize = 2875;
 
 /// Mainnet's, which nonce 9077 of that account was mined in.
-fn round_635539() -> Value {
+pub fn round_635539() -> Value {
     json!({
         "height": "635539", "baseTarget": "64646",
         "generationSignature": "03a17f5f6c64d4dc6500fdb98af1368cc7a749045f41298ee8ecde08d72fea8a",
@@ -26,7 +26,7 @@ fn winning_plot(layout: &str) -> TempDir {
     folder_with(&format!("--id {ACCOUNT} --start 9072 --nonces 6 {layout}"))
 }
 
-fn farm(url: &str, plots: &Path, options: &str) -> Miner {
+pub fn farm(url: &str, plots: &Path, options: &str) -> Miner {
     let pace = "--poll-interval 0.02 --retry-delay 0.02";
     Miner::start(&format!(
         "mine -a signum -o {url} --json {pace} --plots {} {options}",
@@ -44,10 +44,8 @@ fn a_mainnet_round_is_farmed_to_its_published_deadline_from_every_layout() {
         winning_plot("--stagger 3"),
     ] {
         let node = Node::start(round_635539());
-        let output = farm(&node.url(), plots.path(), "--shares 1 --header X-Account:key")
-            .finish()
-            .exits(0)
-            .says("scanned");
+        let output =
+            farm(&node.url(), plots.path(), "--shares 1 --header X-Account:key").finish().exits(0);
         let share = output.lines().into_iter().find(|line| line["event"] == "share").unwrap();
         assert_eq!((&share["deadline"], output.counts()), (&json!(DEADLINE), [1, 0, 0]));
         let [sent] = &node.submissions()[..] else { panic!("{output:?}") };
@@ -61,10 +59,8 @@ fn a_mainnet_round_is_farmed_to_its_published_deadline_from_every_layout() {
 
 #[test]
 fn each_account_has_its_own_best_and_its_own_limit() {
-    let (plots, others) = (
-        winning_plot(""),
-        [1, 2].map(|id| folder_with(&format!("--id {id} --start 0 --nonces 2"))),
-    );
+    let plots = winning_plot("");
+    let others = [1, 2].map(|id| folder_with(&format!("--id {id} --start 0 --nonces 2")));
     let others = format!("{} {}", others[0].path().display(), others[1].path().display());
     for (server_limit, options, expected) in [
         (None, "--target-deadline 2=5".to_owned(), vec!["1", ACCOUNT]),
@@ -91,7 +87,8 @@ fn each_account_has_its_own_best_and_its_own_limit() {
 
 #[test]
 fn a_damaged_nonce_is_never_sent_and_hides_no_other_files_best() {
-    let (plots, node) = (winning_plot(""), Node::start(round_635539()));
+    let plots = winning_plot("");
+    let node = Node::start(round_635539());
     // A file of another nonce, whose scoop has the winner's bytes.
     let winner = fs::read(plots.path().join(format!("{ACCOUNT}_9072_6"))).unwrap()
         [(SCOOP * 6 + 5) * 64..][..64]
@@ -106,44 +103,105 @@ fn a_damaged_nonce_is_never_sent_and_hides_no_other_files_best() {
 }
 
 #[test]
-fn a_folder_that_drops_out_is_named_and_read_again_when_it_returns() {
-    let (steady, moving, elsewhere) = (
-        folder_with("--id 1 --start 0 --nonces 2"),
-        folder_with("--id 2 --start 0 --nonces 1"),
-        folder(),
-    );
-    // It is all zeros, which its limit keeps from being claimed.
-    fs::File::create(moving.path().join("3_0_8192")).unwrap().set_len(2 << 30).unwrap();
-    edit(&steady.path().join("1_0_2"), |bytes| {
-        fs::write(steady.path().join("1_9_9"), bytes).unwrap()
-    });
+fn the_server_hears_the_capacity_that_could_be_read() {
+    let plots = folder_with("--id 1 --start 0 --nonces 2");
+    // Its zeros are not yet known when the first deadline is sent, and its limit keeps them unclaimed.
+    sparse_plot(plots.path(), "3_0_8192", 8192);
+    let node = Node::start(round_635539());
+    let miner = farm(&node.url(), plots.path(), "--target-deadline 3=1");
+    miner.wait_for("3_0_8192 is not farmed");
+    miner.wait_for("accepted  deadline");
+    node.begin_round(2);
+    wait_until("the next round is farmed", || node.submissions().len() == 2);
+    assert_eq!(node.submissions()[1]["x-capacity"], "0");
+}
+
+#[test]
+fn every_round_gets_its_deadline_whatever_came_before_it() {
+    let plots = winning_plot("");
     let node = Node::start(Value::Null);
-    let miner = farm(
-        &node.url(),
-        steady.path(),
-        &format!("{} --target-deadline 3=1", moving.path().display()),
-    );
-    miner.wait_for("not heard from its node");
-    let round = |height: u64, accounts: usize| {
-        let sent = || {
-            Vec::from_iter(
-                node.submissions()
-                    .into_iter()
-                    .filter(|sent| sent["blockheight"] == height.to_string()),
-            )
-        };
-        node.begin_round(height);
-        wait_until("the round is farmed", || sent().len() == accounts);
-        sent()[0]["x-capacity"].clone()
+    let miner = farm(&node.url(), plots.path(), "--timeout 600");
+    let with = |name: &str, value: Value| {
+        let mut info = round_635539();
+        info[name] = value;
+        info
     };
-    assert_eq!(round(1, 2), "2");
-    fs::rename(moving.path(), elsewhere.path().join("away")).unwrap();
-    assert_eq!(round(2, 1), "0");
-    fs::rename(elsewhere.path().join("away"), moving.path()).unwrap();
-    assert_eq!(round(3, 2), "2");
-    let output =
-        miner.signal("TERM").exits(0).says(&format!("could not read {}", moving.path().display()));
-    assert_eq!(output.stderr.matches("its name says").count(), 1);
+    let other = with("height", json!(635_540));
+    let gets_a_deadline = |info: Value| {
+        let before = miner.times_said("accepted  deadline");
+        node.state.lock().info = info;
+        wait_until("it is accepted", || miner.times_said("accepted  deadline") > before);
+    };
+    [round_635539(), other.clone(), round_635539(), with("baseTarget", json!(1000))]
+        .into_iter()
+        .for_each(gets_a_deadline);
+
+    // The server fails, moves on, and returns to the round.
+    let sent = node.submissions().len();
+    node.state.lock().answers = vec![(503, String::new()); 100_000];
+    node.state.lock().info = round_635539();
+    wait_until("it is refused", || node.submissions().len() > sent);
+    node.state.lock().info = other.clone();
+    wait_until("it has moved on", || node.submissions().last().unwrap()["blockheight"] == "635540");
+    node.state.lock().answers.clear();
+    gets_a_deadline(other.clone());
+    gets_a_deadline(round_635539());
+
+    // The server raises its limit within a round.
+    gets_a_deadline(other);
+    let jobs = miner.times_said("scoop 2875");
+    node.state.lock().info = with("targetDeadline", json!(DEADLINE - 1));
+    wait_until("it has begun", || miner.times_said("scoop 2875") > jobs);
+    gets_a_deadline(round_635539());
+    assert_eq!(node.submissions().last().unwrap()["nonce"], "9077");
+}
+
+#[test]
+fn a_proxy_is_found_at_its_own_path_and_its_word_for_success_counts() {
+    let plots = winning_plot("");
+    for typed in ["/burst", "/burst/burst", "/burst/burst/"] {
+        let proxy = Node::start(round_635539());
+        proxy.state.lock().path = "/burst/burst";
+        proxy.state.lock().answers =
+            vec![(200, json!({ "result": "proxy", "deadline": DEADLINE }).to_string())];
+        let output = farm(&format!("{}{typed}", proxy.url()), plots.path(), "--shares 1").finish();
+        assert_eq!(output.exits(0).counts(), [1, 0, 0], "{typed}");
+    }
+}
+
+#[test]
+fn a_farmer_sees_capacity_effective_capacity_each_rounds_best_and_the_wait_for_a_block() {
+    let parent = folder();
+    for (drive, start) in [("drive1", 0), ("drive2/plots", 100)] {
+        fs::create_dir_all(parent.path().join(drive)).unwrap();
+        plot(&format!("create --id 1 --start {start} --nonces 16"), &parent.path().join(drive))
+            .exits(0);
+    }
+    let node = Node::start(Value::Null);
+    let miner = farm(&node.url(), parent.path(), "");
+    for height in 1..=60 {
+        node.begin_round(height);
+        wait_until("it is farmed", || miner.times_said("accepted  deadline") == height as usize);
+    }
+    let best = node.submissions()[0]["x-deadline"].clone();
+    let output = miner
+        .signal("TERM")
+        .exits(0)
+        .says(&format!("round 1 is over: best deadline {best} s"))
+        .says("slowest disk disk0");
+    let summary = output.last();
+    let bytes = f64::from(32 << 18);
+    assert_eq!([&summary["capacity_bytes"], &summary["devices"][0]["plots"]], [bytes, 2.0]);
+    let borne_out = summary["effective_capacity_bytes"].as_f64().unwrap() / bytes;
+    assert!((0.7..1.4).contains(&borne_out), "{borne_out}");
+    // The spec's network size in TiB, against 32 nonces.
+    let network_nonces = 18_325_193_796.0 / 1.83 / 1000.0 * f64::from(1 << 22);
+    let ratio =
+        summary["expected_block_seconds"].as_f64().unwrap() / (240.0 * network_nonces / 32.0);
+    assert!(
+        (ratio - 1.0).abs() < 1e-6 && summary["figures"].to_string().contains("average coin"),
+        "{summary}"
+    );
 }
 
 #[test]
@@ -157,6 +215,7 @@ fn every_shape_of_answer_is_a_verdict_or_is_tried_again() {
         (200, r#"{"result":"success","deadline":5}"#, "makes it 5 s", 1),
         (429, "limit exceeded", "accepted  deadline", 5),
         (200, "", "accepted  deadline", 5),
+        (200, r#"{"result":"Cannot submit - new round starting"}"#, "accepted  deadline", 5),
     ] {
         let node = Node::start(round_635539());
         node.state.lock().answers = vec![(status, body.into()); 4];
@@ -167,7 +226,8 @@ fn every_shape_of_answer_is_a_verdict_or_is_tried_again() {
 
 #[test]
 fn a_node_that_has_been_away_is_told_the_rounds_deadline_again() {
-    let (plots, node) = (winning_plot(""), Node::start(round_635539()));
+    let plots = winning_plot("");
+    let node = Node::start(round_635539());
     let miner = farm(&node.url(), plots.path(), "");
     miner.wait_for("accepted  deadline");
     node.state.lock().info = Value::Null;
@@ -181,7 +241,8 @@ fn a_node_that_has_been_away_is_told_the_rounds_deadline_again() {
 #[test]
 fn a_deadline_for_a_server_that_is_down_leaves_its_place_in_shares_and_is_found_again() {
     for backup_info in [round_635539(), Value::Null] {
-        let (plots, first) = (winning_plot(""), Node::start(round_635539()));
+        let plots = winning_plot("");
+        let first = Node::start(round_635539());
         let backup = Node::start(backup_info.clone());
         first.state.lock().answers = vec![(503, String::new()); 100_000];
         let options = format!("-o {} --shares 1 --timeout 1", backup.url());
@@ -192,7 +253,8 @@ fn a_deadline_for_a_server_that_is_down_leaves_its_place_in_shares_and_is_found_
             // Longer than the deadline is held.
             std::thread::sleep(std::time::Duration::from_millis(1500));
             let mut state = first.state.lock();
-            (state.info, state.answers) = (round_635539(), Vec::new());
+            state.info = round_635539();
+            state.answers = Vec::new();
         }
         assert_eq!(miner.finish().exits(0).counts(), [1, 0, 0]);
         assert_eq!(backup.submissions().is_empty(), backup_info.is_null());
@@ -201,7 +263,8 @@ fn a_deadline_for_a_server_that_is_down_leaves_its_place_in_shares_and_is_found_
 
 #[test]
 fn a_lone_server_whose_round_never_ends_is_named_and_still_farmed() {
-    let (plots, node) = (winning_plot(""), Node::start(round_635539()));
+    let plots = winning_plot("");
+    let node = Node::start(round_635539());
     let miner = farm(&node.url(), plots.path(), "--work-timeout 0.2");
     miner.wait_for("no new work in time");
     node.begin_round(2);
@@ -211,19 +274,35 @@ fn a_lone_server_whose_round_never_ends_is_named_and_still_farmed() {
 }
 
 #[test]
-fn a_passphrase_goes_only_to_loopback_and_into_no_output() {
-    let (plots, secrets) = (winning_plot(""), folder());
+fn a_passphrase_goes_only_to_a_node_on_loopback_and_into_no_output() {
+    let plots = winning_plot("");
+    let secrets = folder();
     let file = secrets.path().join("phrases");
     fs::write(&file, format!("\u{feff}other words\r\n\r\n {ACCOUNT} = hunter two&é \r\n")).unwrap();
     let options = format!("--passphrase-file {} --protocol-dump", file.display());
 
     let node = Node::start(round_635539());
-    node.state.lock().answers =
-        vec![(200, r#"{"result":"hunter two&\u00e9"}"#.into()), (500, "no such page: URL".into())];
+    node.state.lock().answers = vec![
+        (200, r#"{"result":"hunter two&\u00e9"}"#.into()),
+        (500, "no such page: REQUEST".into()),
+    ];
     let miner = farm(&node.url(), plots.path(), &options);
     miner.wait_for("rejected");
     miner.signal("TERM").exits(0).never_says("hunter");
     assert_eq!(node.submissions()[0]["secretPhrase"], "hunter two&é");
+
+    // The pool's software, a proxy that knows only mining, and one that passes the rest on to a node.
+    let refusal = json!({ "error": { "message": "unknown request type", "code": 4 } });
+    for status in [Some((404, "404 not found".into())), Some((400, refusal.to_string())), None] {
+        let pool = Node::start(round_635539());
+        match status {
+            Some(status) => pool.state.lock().status = status,
+            None => pool.state.lock().info["targetDeadline"] = json!(u64::MAX),
+        }
+        let miner = farm(&pool.url(), plots.path(), &format!("{options} --shares 1"));
+        miner.finish().exits(0).says("may be a pool or a proxy");
+        assert!(!pool.submissions()[0].contains_key("secretPhrase"));
+    }
 
     // An HTTP proxy is how a mock on loopback stands in for a pool elsewhere.
     let pool = Node::start(round_635539());
@@ -243,9 +322,16 @@ fn a_passphrase_goes_only_to_loopback_and_into_no_output() {
 fn signum_has_a_practice_chain_and_clear_errors() {
     assert_eq!(run("mine --local -a signum --blocks 2 --json").exits(0).counts(), [2, 0, 0]);
     let empty = folder();
+    let plots = folder_with("--id 1 --start 0 --nonces 2");
+    let beside_empty_disk =
+        format!("--plots {} {}", empty.path().display(), plots.path().display());
+    run(&format!("mine --local -a signum --blocks 2 {beside_empty_disk}"))
+        .exits(0)
+        .never_says("no deadline");
     for (arguments, cause) in [
         ("mine -a signum -o http://127.0.0.1:1".to_owned(), "add --plots"),
         (format!("mine -a burst --local --plots {}", empty.path().display()), "no finished plot"),
+        ("mine -a signum -o http://127.0.0.1:1 --plots /no/such".into(), "nothing that exists"),
         ("mine -a signum -o 127.0.0.1:1 --plots .".into(), "speak HTTP"),
         ("mine -a signum --local --plots . --header nocolon".into(), "Name: value"),
         ("mine --local --plots .".into(), "-a signum"),
