@@ -9,7 +9,8 @@ use crate::support::wait_until;
 
 #[test]
 fn a_backup_inherits_the_login_and_is_left_when_the_first_pool_recovers() {
-    let (first, backup) = (Pool::new(), Pool::new());
+    let first = Pool::new();
+    let backup = Pool::new();
     let miner = mine(&first, &format!("-p pass1 -o {}", backup.address()));
     let mut client = first.accept().start();
     client.accept_share().unwrap();
@@ -36,7 +37,8 @@ fn a_backup_inherits_the_login_and_is_left_when_the_first_pool_recovers() {
 #[test]
 #[cfg(unix)]
 fn a_pool_that_only_repeats_its_job_gives_way_to_a_backup_and_is_tried_again() {
-    let (first, backup) = (Pool::new(), Pool::new());
+    let first = Pool::new();
+    let backup = Pool::new();
     let miner = mine(&first, &format!("-o {} --work-timeout 1 --timeout 600", backup.address()));
     let mut client = first.accept();
     client.job("old", true);
@@ -129,7 +131,8 @@ fn two_hundred_faults_leave_it_mining_with_nothing_leaked() {
                 (0..rng.u8(..3)).for_each(|_| drop(next.read()));
             }
             _ => {
-                let (address, refusals) = (pool.address(), miner.times_said("could not connect"));
+                let address = pool.address();
+                let refusals = miner.times_said("could not connect");
                 drop((pool, client));
                 wait_until("it is refused", || {
                     miner.times_said("could not connect") > refusals + 1
@@ -138,7 +141,8 @@ fn two_hundred_faults_leave_it_mining_with_nothing_leaked() {
             }
         }
     }
-    let (warm, last) = (readings[1], readings[4]);
+    let warm = readings[1];
+    let last = readings[4];
     assert!(last[0] <= warm[0] && last[1] <= warm[1] && last[2] <= warm[2] + 1000, "{readings:?}");
     assert_eq!(miner.times_said("hardware error"), 0);
 }

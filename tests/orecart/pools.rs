@@ -33,7 +33,7 @@ fn flags_that_do_not_suit_the_pool_are_pointed_out() {
         let share = client.share().unwrap();
         client.reply(&share.request, json!(false));
     }
-    miner.wait_for("--coinbase-addr is for nodes");
+    miner.wait_for("--coinbase-addr has no effect");
     miner.wait_for("every share has been rejected; check that -a");
 }
 
@@ -43,7 +43,8 @@ fn extranonce_sizes_that_proxies_use_work_with_and_without_version_rolling() {
         let pool = Pool::new();
         let miner = mine(&pool, "--shares 3");
         let mut client = pool.accept();
-        (client.extranonce.1, client.rolls_version) = (size, rolls_version);
+        client.extranonce.1 = size;
+        client.rolls_version = rolls_version;
         assert_eq!(client.start().accept_all().len(), 3);
         miner.finish().exits(0);
     }
@@ -59,7 +60,8 @@ fn difficulty_and_extranonce_changes_apply_from_the_next_job() {
     client.call("mining.set_extranonce", json!(["0badcafe", 3]));
     // More than can have been under way before the change.
     assert!((0..200).all(|_| client.accept_share().unwrap().difficulty >= EASY));
-    (client.extranonce, client.difficulty) = ((vec![0x0b, 0xad, 0xca, 0xfe], 3), EASY * 8.0);
+    client.extranonce = (vec![0x0b, 0xad, 0xca, 0xfe], 3);
+    client.difficulty = EASY * 8.0;
     client.job("harder", false);
     client.accept_until("harder");
     client.difficulty = EASY / 8.0;
@@ -131,7 +133,8 @@ fn an_endless_line_ends_the_connection_with_flat_memory() {
 
 #[test]
 fn a_redirect_to_another_port_is_followed_for_one_session() {
-    let (pool, other) = (Pool::new(), Pool::new());
+    let pool = Pool::new();
+    let other = Pool::new();
     let _miner = mine(&pool, "");
     let mut client = pool.accept().start();
     let params = json!(["127.0.0.1", other.port().to_string()]);
@@ -145,7 +148,8 @@ fn a_redirect_to_another_port_is_followed_for_one_session() {
 
 #[test]
 fn a_redirect_to_another_host_is_followed_only_if_allowed() {
-    let (pool, stranger) = (Pool::new(), Pool::new());
+    let pool = Pool::new();
+    let stranger = Pool::new();
     let miner = mine(&pool, "");
     let mut client = pool.accept().start();
     client.call("client.reconnect", json!(["localhost", stranger.port()]));
@@ -164,8 +168,9 @@ fn a_redirect_to_another_host_is_followed_only_if_allowed() {
 #[test]
 fn logins_reach_the_pool_byte_for_byte_and_passwords_reach_no_log() {
     let pool = Pool::new();
-    let (address, user, password) =
-        (pool.address(), "WALLET.rig1/name@mail.example", "c=BTC,d=0.5:a%40b");
+    let address = pool.address();
+    let user = "WALLET.rig1/name@mail.example";
+    let password = "c=BTC,d=0.5:a%40b";
     for (arguments, expected) in [
         (format!("-o {address} -u {user} -p {password}"), [user, password]),
         (

@@ -2,7 +2,8 @@
 
 use std::fs;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 use crate::support::http::{Call, RpcServer, error, result, status};
 use crate::support::miner::{Miner, command, run};
 use crate::support::node::{ADDRESS, Chain, SCRIPT};
+use crate::support::wait_until;
 
 pub fn arguments(node: &RpcServer, options: &str) -> String {
     let address = node.address();
@@ -19,20 +21,15 @@ pub fn arguments(node: &RpcServer, options: &str) -> String {
     )
 }
 
-fn mine(node: &RpcServer, options: &str) -> Miner {
+pub fn mine(node: &RpcServer, options: &str) -> Miner {
     Miner::start(&arguments(node, options))
 }
 
-fn submitted(node: &RpcServer) -> Vec<String> {
+pub fn submitted(node: &RpcServer) -> Vec<String> {
     node.calls("submitblock").iter().map(|call| call.params[0].as_str().unwrap().into()).collect()
 }
 
-fn files_in(folder: &tempfile::TempDir) -> Vec<std::path::PathBuf> {
-    let entries = fs::read_dir(folder.path().join("sha256d")).into_iter().flatten();
-    entries.map(|entry| entry.unwrap().path()).collect()
-}
-
-fn is_submission(call: &Call) -> bool {
+pub fn is_submission(call: &Call) -> bool {
     call.method == "submitblock"
 }
 
@@ -77,13 +74,41 @@ fn block_interval_is_the_least_time_between_blocks() {
 }
 
 #[test]
-fn a_long_poll_moves_the_devices_to_a_new_tip() {
+fn a_node_is_asked_for_its_tip_and_never_held_in_a_long_poll() {
+    let chain = Chain::new(json!({ "bits": "1700ffff" }));
+    let node = chain.serve();
+    let miner = mine(&node, "--blocks 1");
+    wait_until("the tip is polled", || node.calls("getbestblockhash").len() > 3);
+    *chain.changes.lock() = json!({});
+    chain.extend("ab".repeat(32));
+    miner.finish().exits(0).says("height 2");
+    let requests = node.calls("getblocktemplate");
+    assert!(requests.iter().all(|call| call.params[0]["longpollid"].is_null()));
+    // One for each tip, and the proposal. None follows the last block.
+    assert_eq!(requests.len(), 3);
+}
+
+#[test]
+fn a_node_whose_queue_is_full_is_asked_again_and_not_left() {
+    let calls = AtomicUsize::new(0);
+    let node = Chain::new(json!({})).serve_with(move |_| {
+        (calls.fetch_add(1, Relaxed) % 3 < 2).then(|| status(503, "Work queue depth exceeded"))
+    });
+    let output = mine(&node, "--blocks 2").finish().exits(0).never_says("trying again");
+    assert_eq!(output.counts(), [2, 0, 0]);
+}
+
+#[test]
+fn a_proxy_that_has_only_templates_is_long_polled() {
     let chain = Chain::new(json!({ "bits": "1700ffff" }));
     // Only a long poll is answered after the first template.
     let plain_requests = AtomicUsize::new(0);
     let node = chain.serve_with(move |call| {
         let is_plain =
             call.method == "getblocktemplate" && call.params[0].as_object().unwrap().len() == 2;
+        if call.method == "getbestblockhash" {
+            return Some(error(-32601, "Method not found"));
+        }
         (is_plain && plain_requests.fetch_add(1, Relaxed) > 0).then(|| status(503, "busy"))
     });
     let miner = mine(&node, "--blocks 1");
@@ -95,28 +120,6 @@ fn a_long_poll_moves_the_devices_to_a_new_tip() {
 }
 
 #[test]
-fn a_block_is_on_disk_before_it_is_sent_and_is_sent_until_it_has_a_verdict() {
-    let (chain, folder) = (Chain::new(json!({})), Arc::new(tempfile::tempdir().unwrap()));
-    let (attempts, on_disk, judge) = (AtomicUsize::new(0), folder.clone(), chain.clone());
-    let node = chain.serve_with(move |call| {
-        let block = call.params[0].as_str().filter(|_| is_submission(call))?;
-        assert_eq!(fs::read_to_string(&files_in(&on_disk)[0]).unwrap().trim(), block);
-        match attempts.fetch_add(1, Relaxed) {
-            0 => Some(error(-28, "Loading block index...")),
-            1 => Some(status(200, "{}")),
-            // The block arrives, and the answer is lost.
-            2 => Some((judge.answer(call), status(502, "Bad Gateway")).1),
-            _ => None,
-        }
-    });
-    let miner =
-        Miner::spawn(command(&arguments(&node, "--blocks 1 --block-dir")).arg(folder.path()));
-    let output = miner.finish().exits(0).says("Loading block index").says("it is safe in");
-    assert_eq!((output.counts(), chain.height(), files_in(&folder).len()), ([1, 0, 0], 1, 0));
-    assert_eq!(submitted(&node), vec![submitted(&node)[0].clone(); 4]);
-}
-
-#[test]
 fn a_block_does_not_wait_for_a_slow_template() {
     // 70 million hashes: as a rule, more than are done in the second before the renewal.
     let chain = Chain::new(json!({ "longpollid": null, "capabilities": [], "bits": "1d3fffff" }));
@@ -125,7 +128,7 @@ fn a_block_does_not_wait_for_a_slow_template() {
         if call.method == "getblocktemplate" && requests.fetch_add(1, Relaxed) > 0 {
             std::thread::sleep(crate::support::PATIENCE);
         }
-        None
+        (call.method == "getbestblockhash").then(|| status(403, ""))
     });
     mine(&node, "--blocks 1 --timeout 1000").finish().exits(0);
     assert_eq!(chain.height(), 1);
@@ -145,44 +148,9 @@ fn any_answer_to_a_block_is_a_verdict_and_a_stale_one_is_not_solved_again_at_onc
 }
 
 #[test]
-fn a_block_outlives_a_killed_miner() {
-    let (chain, folder) = (Chain::new(json!({})), tempfile::tempdir().unwrap());
-    let start = |node| Miner::spawn(command(&arguments(node, "--block-dir")).arg(folder.path()));
-    let deaf = chain.serve_with(|call| is_submission(call).then(|| status(503, "")));
-    start(&deaf).wait_for("it is safe in");
-
-    *chain.changes.lock() = json!({ "bits": "1700ffff" });
-    let node = chain.serve();
-    start(&node).wait_for("accepted a block that an earlier run had saved");
-    assert_eq!((chain.height(), &submitted(&node)[0]), (1, &submitted(&deaf)[0]));
-}
-
-#[test]
-fn a_block_that_its_node_cannot_take_goes_to_the_next_node() {
-    let chain = Chain::new(json!({}));
-    let (failing, backup) =
-        (chain.serve_with(|call| is_submission(call).then(|| status(503, ""))), chain.serve());
-    let output =
-        mine(&failing, &format!("-o http://{} --blocks 1", backup.address())).finish().exits(0);
-    assert_eq!((output.counts(), submitted(&backup)), ([1, 0, 0], submitted(&failing)[..1].into()));
-}
-
-#[test]
-fn a_refused_block_is_kept_and_the_nodes_reason_shown() {
-    let (folder, has_refused) = (tempfile::tempdir().unwrap(), AtomicBool::new(false));
-    let node = Chain::new(json!({})).serve_with(move |call| {
-        (is_submission(call) && !has_refused.swap(true, Relaxed))
-            .then(|| result(json!("bad-cb-amount")))
-    });
-    let miner =
-        Miner::spawn(command(&arguments(&node, "--blocks 1 --block-dir")).arg(folder.path()));
-    assert_eq!(miner.finish().exits(0).says("bad-cb-amount").counts(), [1, 1, 0]);
-    assert_eq!(fs::read_to_string(&files_in(&folder)[0]).unwrap().trim(), submitted(&node)[0]);
-}
-
-#[test]
 fn nothing_is_mined_while_the_node_would_refuse_it_or_is_not_ready() {
-    let (requests, proposals) = (AtomicUsize::new(0), AtomicUsize::new(0));
+    let requests = AtomicUsize::new(0);
+    let proposals = AtomicUsize::new(0);
     let node = Chain::new(json!({})).serve_with(move |call| match call.method.as_str() {
         "getblocktemplate" if call.params[0]["mode"] == "proposal" => {
             (proposals.fetch_add(1, Relaxed) == 0).then(|| result(json!("bad-cb-height")))
@@ -205,8 +173,11 @@ fn nothing_is_mined_while_the_node_would_refuse_it_or_is_not_ready() {
 
 #[test]
 fn an_unsigned_signet_is_mined_and_a_signed_one_is_explained() {
+    const TEST_ADDRESS: &str = "tb1qw508d6qejxtdg4y5r3zarvary0c5xw7kxpjzsx";
     let mine_signet = |changes: Value| {
-        let node = Chain::new(changes).serve_with(|call| {
+        let chain = Chain::new(changes);
+        *chain.addresses.lock() = json!({ TEST_ADDRESS: SCRIPT });
+        let node = chain.serve_with(|call| {
             let rules = call.params[0]["rules"].to_string();
             match call.method.as_str() {
                 "getblockchaininfo" => Some(result(json!({ "chain": "signet" }))),
@@ -216,8 +187,7 @@ fn an_unsigned_signet_is_mined_and_a_signed_one_is_explained() {
                 _ => None,
             }
         });
-        let arguments = arguments(&node, "--blocks 1")
-            .replace(ADDRESS, "tb1qw508d6qejxtdg4y5r3zarvary0c5xw7kxpjzsx");
+        let arguments = arguments(&node, "--blocks 1").replace(ADDRESS, TEST_ADDRESS);
         (run(&arguments), submitted(&node).len())
     };
     let (output, blocks) =
@@ -234,28 +204,39 @@ fn an_unsigned_signet_is_mined_and_a_signed_one_is_explained() {
 }
 
 #[test]
-fn an_address_that_cannot_be_paid_is_refused_before_any_work() {
-    let node = Chain::new(json!({})).serve();
-    for (address, cause) in [
-        ("bcrt1qw508d6qejxtdg4y5r3zarvary0c5xw7kygt081", "mistyped"),
-        ("mipcBbFg9gMiCh81Kj8tqqdgoZub1ZJRfm", "checksum"),
-        ("bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4", "not for Bitcoin regtest"),
-        ("rltc1q98zhyghknp9620j8hyxyu3mtqsn63anggf2yzj", "not a Bitcoin address"),
-        ("tmweb1qqfapgry5h22jmdw8rmnn90mga953vq2s4 -a scrypt", "MWEB"),
-        ("mipcBbFg9gMiCh81Kj8tqqdgoZub1ZJRfn --network Signet", "the node is on regtest"),
-    ] {
-        run(&arguments(&node, "").replace(ADDRESS, address)).exits(2).says(cause);
-    }
-    assert!(node.calls("getblocktemplate").is_empty());
-    run(&format!("mine -d cpu -o http://{}", node.address())).exits(2).says("add --coinbase-addr");
+fn a_node_that_demands_the_consensus_cleanup_rule_is_mined() {
+    let node =
+        Chain::new(json!({ "rules": ["!segwit", "!consensuscleanup"] })).serve_with(|call| {
+            let is_declared = call.params[0]["rules"].to_string().contains("consensuscleanup");
+            (call.method == "getblocktemplate" && !is_declared)
+                .then(|| error(-8, "a rule is missing"))
+        });
+    mine(&node, "--blocks 2").finish().exits(0);
+    // The coinbase's sequence is not final, and its lock time is the height less one.
+    let second = &submitted(&node)[1];
+    assert!(second.contains("feffffff02") && second.ends_with("01000000"), "{second}");
 }
 
 #[test]
-fn a_node_that_does_not_name_its_chain_needs_network() {
-    let node = Chain::new(json!({}))
-        .serve_with(|call| (call.method == "getblockchaininfo").then(|| status(403, "")));
-    mine(&node, "").finish().exits(2).says("add --network");
-    mine(&node, "--network regtest --blocks 1").finish().exits(0);
+fn a_rig_that_the_node_does_not_admit_is_told_of_rpcallowip() {
+    let node = RpcServer::start(|_| status(403, ""));
+    for algorithm in ["sha256d", "primecoin"] {
+        let miner = mine(&node, &format!("-a {algorithm}"));
+        miner.wait_for("add the rig's address to its -rpcallowip");
+        assert_eq!(miner.times_said("getwork"), 0);
+    }
+}
+
+#[test]
+fn a_time_limit_that_ends_a_run_short_of_its_blocks_or_shares_is_status_1() {
+    let dead = format!(
+        "mine -d cpu -t 1 -o http://127.0.0.1:{} --time-limit 0.5",
+        crate::support::free_port()
+    );
+    run(&format!("{dead} --blocks 5")).exits(1).says("ended the run at 0 of 5 blocks");
+    run(&format!("{dead} --shares 2")).exits(1).says("ended the run at 0 of 2 shares");
+    run(&dead).exits(0);
+    run("mine --local -d cpu -t 1 --blocks 1 --shares 1000 --time-limit 200").exits(0);
 }
 
 #[test]
@@ -280,7 +261,7 @@ fn a_password_comes_from_a_file_or_the_environment_and_is_never_shown() {
     Miner::spawn(mine("-o 127.0.0.1:1 -u wallet").env("ORECART_PASS", "hunter2"))
         .finish()
         .exits(2)
-        .says("pool's password or the node's");
+        .says("could be the password for");
     Miner::spawn(&mut mine("-p wrong")).wait_for("refused the login");
     Miner::start(&arguments(&node, "--cookie /no/such/cookie"))
         .wait_for("could not read the cookie");

@@ -2,55 +2,14 @@
 
 use std::io::{Read, Write, copy};
 use std::net::{Shutdown, TcpStream};
-use std::sync::Arc;
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
 use crate::support::miner::{Miner, command, run};
 use crate::support::node::{ADDRESS, Chain};
 use crate::support::pool::{Client, Pool};
+use crate::support::tls::Identity;
 use crate::support::wait_until;
-
-/// A server's certificate for `localhost`, and the PEM of the authority that signed it.
-struct Identity {
-    config: Arc<ServerConfig>,
-    fingerprint: String,
-    authority: tempfile::NamedTempFile,
-}
-
-impl Identity {
-    fn new(is_self_signed: bool) -> Self {
-        let mut authority = CertificateParams::default();
-        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
-        let authority =
-            CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-        let (key, params) =
-            (KeyPair::generate().unwrap(), CertificateParams::new(["localhost".into()]).unwrap());
-        let own = if is_self_signed {
-            params.self_signed(&key)
-        } else {
-            params.signed_by(&key, &authority)
-        }
-        .unwrap();
-
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let pem = if is_self_signed { own.pem() } else { authority.pem() };
-        std::fs::write(&file, pem.replace('\n', "\r\n")).unwrap();
-        Self {
-            config: crate::support::tls_server(&own, &key),
-            fingerprint: hex::encode(Sha256::digest(own.der())),
-            authority: file,
-        }
-    }
-
-    fn accept(&self, socket: TcpStream) -> StreamOwned<ServerConnection, TcpStream> {
-        StreamOwned::new(ServerConnection::new(self.config.clone()).unwrap(), socket)
-    }
-}
 
 fn mine(url: &str, options: &str) -> std::process::Command {
     command(&format!("mine -o {url} -u rig -p hunter2 -d cpu -t 1 --shares 1 {options}"))
@@ -58,9 +17,10 @@ fn mine(url: &str, options: &str) -> std::process::Command {
 
 #[test]
 fn an_untrusted_certificate_is_refused_before_the_login_with_its_fingerprint() {
-    let (identity, other) = (Identity::new(false), Identity::new(true));
-    let (wrong_pin, file) =
-        (format!("--tls-fingerprint {}", other.fingerprint), identity.authority.path().display());
+    let identity = Identity::new(false);
+    let other = Identity::new(true);
+    let wrong_pin = format!("--tls-fingerprint {}", other.fingerprint);
+    let file = identity.authority.path().display();
     for (url, options) in [
         ("stratum+ssl://localhost", String::new()),
         ("https://localhost", String::new()),
@@ -81,7 +41,8 @@ fn an_untrusted_certificate_is_refused_before_the_login_with_its_fingerprint() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_certificate_is_trusted_by_pin_by_file_or_by_the_system() {
-    let (signed, self_signed) = (Identity::new(false), Identity::new(true));
+    let signed = Identity::new(false);
+    let self_signed = Identity::new(true);
     let pairs =
         Vec::from_iter((0..32).map(|i| self_signed.fingerprint[2 * i..][..2].to_uppercase()));
     let file = |identity: &Identity| format!("--tls-cert {}", identity.authority.path().display());
@@ -117,18 +78,23 @@ fn a_url_with_the_wrong_scheme_gets_the_right_one_suggested() {
     ] {
         let pool = Pool::new();
         let miner = Miner::spawn(&mut mine(&format!("{scheme}://{}", pool.address()), ""));
-        let mut socket = pool.accept_socket();
-        assert_ne!(socket.read(&mut [0; 1 << 16]).unwrap(), 0);
-        socket.write_all(answer).unwrap();
-        socket.shutdown(Shutdown::Write).unwrap();
-        miner.wait_for(advice);
+        // A hang-up is first blamed on an optional request, so the advice may need another connection.
+        while miner.times_said(advice) == 0 {
+            let mut socket = pool.accept_socket();
+            assert_ne!(socket.read(&mut [0; 1 << 16]).unwrap(), 0);
+            socket.write_all(answer).unwrap();
+            socket.shutdown(Shutdown::Write).unwrap();
+            let _ = socket.read_to_end(&mut Vec::new());
+        }
     }
 }
 
 #[test]
 fn a_redirect_keeps_tls_and_the_pin() {
-    let (identity, impostor) = (Identity::new(true), Identity::new(true));
-    let (pool, other) = (Pool::new(), Pool::new());
+    let identity = Identity::new(true);
+    let impostor = Identity::new(true);
+    let pool = Pool::new();
+    let other = Pool::new();
     let pin = format!("--tls-fingerprint {}", identity.fingerprint);
     let miner = Miner::spawn(&mut mine(&format!("stratum+ssl://{}", pool.address()), &pin));
     let mut client = Client::new(identity.accept(pool.accept_socket()));
@@ -149,7 +115,8 @@ fn socks_handshake(socket: &mut TcpStream) -> [String; 3] {
     };
     assert!(field(socket, 1).contains('\u{2}'));
     socket.write_all(&[5, 2]).unwrap();
-    let (user, password) = (field(socket, 1), field(socket, 0));
+    let user = field(socket, 1);
+    let password = field(socket, 0);
     socket.write_all(&[1, 0]).unwrap();
     let host = field(socket, 4);
     socket.read_exact(&mut [0; 2]).unwrap();
@@ -185,7 +152,8 @@ fn node_rpc_goes_through_either_kind_of_proxy() {
         ("http://localhost:1/", Some("Basic bWU6c2VjcmV0"))
     );
 
-    let (proxy, behind) = (Pool::new(), node.address());
+    let proxy = Pool::new();
+    let behind = node.address();
     let miner = Miner::start(&format!("{solo} --proxy socks5://me:secret@{}", proxy.address()));
     wait_until("a block arrives", || {
         let Some(mut near) = proxy.try_accept() else {
@@ -195,7 +163,8 @@ fn node_rpc_goes_through_either_kind_of_proxy() {
         std::thread::spawn(move || {
             assert_eq!(socks_handshake(&mut near)[2], "localhost");
             let mut far = TcpStream::connect(behind).unwrap();
-            let (mut from, mut to) = (near.try_clone().unwrap(), far.try_clone().unwrap());
+            let mut from = near.try_clone().unwrap();
+            let mut to = far.try_clone().unwrap();
             std::thread::spawn(move || copy(&mut from, &mut to));
             copy(&mut far, &mut near)
         });
