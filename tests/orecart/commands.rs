@@ -100,8 +100,9 @@ fn solve_finds_the_lowest_winner_at_every_edge() {
 /// Every real header verifies, and its nonce is found again.
 pub fn assert_real_headers(file: &str, device: &str) {
     for case in vectors::list(file) {
-        let (algo, header, nonce) =
-            (text(&case["algo"]), text(&case["header"]), case["nonce"].as_u64().unwrap());
+        let algo = text(&case["algo"]);
+        let header = text(&case["header"]);
+        let nonce = case["nonce"].as_u64().unwrap();
         let hash = case.get("pow_hash").unwrap_or(&case["hash"]);
         // Decred's genesis block was never mined.
         let status = i32::from(case["meets_target"] == false);

@@ -3,18 +3,10 @@
 use std::fs;
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::support::miner::{Miner, run};
 use crate::support::pool::Pool;
-
-/// The folder, and the file's path.
-fn saved(bytes: impl AsRef<[u8]>) -> (TempDir, String) {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("rig.toml");
-    fs::write(&path, bytes).unwrap();
-    (folder, path.display().to_string())
-}
+use crate::support::saved;
 
 #[test]
 fn the_example_is_valid_with_or_without_its_comments_and_is_never_overwritten() {
@@ -36,7 +28,8 @@ fn the_example_is_valid_with_or_without_its_comments_and_is_never_overwritten() 
 
 #[test]
 fn a_file_from_notepad_logs_in_to_its_pools_in_order_and_flags_override_it() {
-    let (first, second) = (Pool::new(), Pool::new());
+    let first = Pool::new();
+    let second = Pool::new();
     let text = format!(
         "\u{feff}Algo = ' SHA256D '\r\nretry_delay = 0.01\r\ndevices = ['cpu']\r\nthreads = 1\r\nshares = 99\r\n\r\n\
          [[pool]]\r\nurl = '{}'\r\nuser = 'w.rig1'\r\npass = 1234\r\n\
@@ -71,8 +64,8 @@ fn a_file_from_notepad_logs_in_to_its_pools_in_order_and_flags_override_it() {
 fn a_fault_is_reported_with_its_line_and_the_nearest_name_and_no_password() {
     for (text, line, advice) in [
         ("local = true\ntreads = 2", 2, "nearest is \"threads\""),
-        ("\nalgo = 'scrpyt'", 2, "'scrypt'"),
-        ("threads = 0", 1, "1..=1024"),
+        ("\nalgo = 'scrpyt'", 2, "nearest is \"scrypt\""),
+        ("threads = 0", 1, "from 1 to 1024"),
         ("tui = 'yes'", 1, "true or false"),
         ("[[pool]]\nurl = 'h:1'\npasword = 'hunter2'", 3, "nearest is \"pass\""),
         ("[[pool]]\nurl = 'h:1'\nalgo = 'scrypt'", 3, "above the first [[pool]]"),

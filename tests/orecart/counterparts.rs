@@ -15,7 +15,7 @@ use crate::support::{Process, free_port, wait_until};
 
 const COUNTERPARTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counterparts");
 
-fn mine_solo(chain: &Litecoin, address: &str, options: &str) -> Miner {
+pub fn mine_solo(chain: &Litecoin, address: &str, options: &str) -> Miner {
     let url = format!("http://127.0.0.1:{}", chain.rpc_port);
     let arguments = format!(
         "mine -a scrypt -d cpu -o {url} --coinbase-addr {address} --json --retry-delay 0.05 {options}"
@@ -23,7 +23,20 @@ fn mine_solo(chain: &Litecoin, address: &str, options: &str) -> Miner {
     Miner::spawn(command(&arguments).arg("--cookie").arg(chain.cookie()))
 }
 
-fn assert_pays(chain: &Litecoin, height: u64, address: &str) -> Value {
+/// Takes the arguments of pool.js that follow its port, which it returns.
+pub fn start_foundation_stratum(arguments: &[&str]) -> (Process, u16) {
+    let port = free_port();
+    let mut node = Command::new("node");
+    node.arg(format!("{COUNTERPARTS}/pool.js")).arg(port.to_string()).args(arguments);
+    let mut pool = Process(node.spawn().unwrap());
+    wait_until("the pool listens", || {
+        assert_eq!(pool.0.try_wait().unwrap(), None, "the pool has ended");
+        TcpStream::connect(("127.0.0.1", port)).is_ok()
+    });
+    (pool, port)
+}
+
+pub fn assert_pays(chain: &Litecoin, height: u64, address: &str) -> Value {
     let block = chain.block(height);
     let script = chain.call(&format!("validateaddress {address}"))["scriptPubKey"].clone();
     assert_eq!(block["tx"][0]["vout"][0]["scriptPubKey"]["hex"], script, "{address}");
@@ -48,11 +61,8 @@ fn litecoind_accepts_a_solo_run_through_mweb_and_a_restart() {
     ["legacy", "p2sh-segwit", "bech32", "bech32"]
         .into_iter()
         .for_each(|kind| drop(pay(&chain, kind)));
-    // A node reuses a template for five seconds, unless the tip moves.
-    mine_to(&chain, 129);
-    let transactions =
-        |height| assert_pays(&chain, height, &address)["tx"].as_array().unwrap().len();
-    assert_eq!(transactions(128) + transactions(129), 2 + 4);
+    mine_to(&chain, 128);
+    assert_eq!(assert_pays(&chain, 128, &address)["tx"].as_array().unwrap().len(), 1 + 4);
 
     // The first MWEB block cannot be made without a peg-in.
     mine_to(&chain, 431);
@@ -93,7 +103,7 @@ fn litecoind_agrees_on_the_script_of_every_address_type() {
     mine_solo(&chain, "LVg2kJoFNg45Nbpy53h7Fe1wKyeXVRhMH9", &login)
         .finish()
         .exits(2)
-        .says("Litecoin regtest");
+        .says("no address of its chain");
     assert_eq!(chain.height(), 5);
 
     let wrong_algorithm = format!(
@@ -107,21 +117,11 @@ fn litecoind_agrees_on_the_script_of_every_address_type() {
 #[test]
 #[ignore = "needs litecoind, Node.js and foundation-stratum"]
 fn litecoind_takes_shares_from_foundation_stratum_as_its_tip() {
-    let (chain, port) = (Litecoin::start(false), free_port());
+    let chain = Litecoin::start(false);
     let address = chain.new_address("bech32");
     chain.call(&format!("generatetoaddress 20 {address}"));
-    let arguments = [&port.to_string(), &chain.rpc_port.to_string(), USER, PASSWORD, &address];
-    let mut pool = Process(
-        Command::new("node")
-            .arg(format!("{COUNTERPARTS}/pool.js"))
-            .args(arguments)
-            .spawn()
-            .unwrap(),
-    );
-    wait_until("the pool listens", || {
-        assert_eq!(pool.0.try_wait().unwrap(), None, "the pool has ended");
-        TcpStream::connect(("127.0.0.1", port)).is_ok()
-    });
+    let (_pool, port) =
+        start_foundation_stratum(&[&chain.rpc_port.to_string(), USER, PASSWORD, &address]);
 
     for _ in 0..3 {
         let output = run(&format!(
@@ -157,7 +157,8 @@ fn bitcoinkernel_accepts_blocks_at_heights_1_to_130() {
     });
 
     let chain = Chain::new(json!({}));
-    let (ours, theirs) = (chain.clone(), height_after.clone());
+    let ours = chain.clone();
+    let theirs = height_after.clone();
     let node = chain.serve_with(move |call| {
         let block = call.params[0].as_str().filter(|_| call.method == "submitblock")?;
         (theirs(block) != ours.height() + 1).then(|| result(json!("refused by Bitcoin Core")))

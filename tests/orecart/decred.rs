@@ -1,7 +1,9 @@
 //! Decred through the binary: solo against a stand-in for dcrd, and pooled as dcrpool does it.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::io::{Read, Write};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use blake_hash::{Blake256, Digest};
@@ -13,6 +15,7 @@ use crate::support::dcrd::{Dcrd, State, result};
 use crate::support::miner::{Miner, command, run};
 use crate::support::pool::Pool;
 use crate::support::reversed_hex;
+use crate::support::tls::Identity;
 use crate::vectors::{self, text};
 
 const SIMNET: u32 = 0x1214_1c16;
@@ -30,9 +33,18 @@ fn simnet() -> impl Fn(&State, &Value) -> String + Send + Sync {
     let height = AtomicU32::new(1);
     move |state, request| match (text(&request["method"]), request["params"][0].as_str()) {
         ("getcurrentnet", _) => result(json!(SIMNET)),
+        // It knows the parents that `work` names.
+        ("getblockheader", Some(name)) => {
+            let tip = height.load(Relaxed);
+            match (1..=tip).find(|&child| name == hex::encode([child as u8; 32])) {
+                Some(child) => result(json!({ "confirmations": tip - child + 1 })),
+                None => json!({ "error": { "code": -5, "message": "not found" } }).to_string(),
+            }
+        }
         (_, None) => result(json!({ "data": hex::encode(work(height.load(Relaxed))) })),
         (_, Some(solved)) => {
-            let (solved, given) = (hex::decode(solved).unwrap(), work(height.load(Relaxed)));
+            let solved = hex::decode(solved).unwrap();
+            let given = work(height.load(Relaxed));
             let is_good = solved[..140] == given[..140]
                 && solved[176..] == given[176..]
                 && blake3::hash(&solved[..180]).as_bytes()[31] == 0;
@@ -79,10 +91,23 @@ fn work_is_pushed_over_the_websocket_behind_either_curve() {
 }
 
 #[test]
+fn gominers_line_for_a_node_mines() {
+    let node = Dcrd::start(&P256, true, simnet());
+    let line = format!(
+        "-a decred --simnet -u rig -P hunter2 -s 127.0.0.1:{} --blocks 1 --json -c",
+        node.port
+    );
+    let miner = Miner::spawn(command(&line).arg(node.home.path().join(".dcrd/rpc.cert")));
+    assert_eq!(miner.finish().exits(0).counts(), [1, 0, 0]);
+}
+
+#[test]
 fn a_block_outlives_a_killed_miner() {
-    let (chain, submissions) = (simnet(), AtomicU32::new(0));
+    let chain = simnet();
+    let submissions = AtomicU32::new(0);
     let node = Dcrd::start(&P256, true, move |state, request| {
-        if request["params"][0].is_string() && submissions.fetch_add(1, Relaxed) == 0 {
+        let is_submission = request["method"] == "getwork" && request["params"][0].is_string();
+        if is_submission && submissions.fetch_add(1, Relaxed) == 0 {
             return json!({ "error": { "code": -9, "message": "no peers" } }).to_string();
         }
         chain(state, request)
@@ -102,8 +127,31 @@ fn a_block_outlives_a_killed_miner() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_local_nodes_certificate_does_not_shut_a_remote_node_out() {
+    let local = Dcrd::start(&P256, true, simnet());
+    let remote = Identity::new(false);
+    let proxy = Pool::new();
+    // Through a proxy, any host is remote.
+    let mut mine = command(&format!(
+        "mine -a decred -d cpu -t 1 -o https://rig:x@localhost -x http://{}",
+        proxy.address()
+    ));
+    let _miner = Miner::spawn(
+        mine.env("HOME", local.home.path()).env("SSL_CERT_FILE", remote.authority.path()),
+    );
+    let mut socket = proxy.accept_socket();
+    assert_ne!(socket.read(&mut [0; 4096]).unwrap(), 0);
+    socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
+    let mut method = [0; 4];
+    remote.accept(socket).read_exact(&mut method).unwrap();
+    assert_eq!(&method, b"POST");
+}
+
+#[test]
 fn without_a_websocket_work_is_polled_and_passing_states_are_waited_out() {
-    let (chain, calls) = (simnet(), AtomicU32::new(0));
+    let chain = simnet();
+    let calls = AtomicU32::new(0);
     let node = Dcrd::start(&P256, false, move |state, request| {
         let is_getwork = request["method"] == "getwork";
         match is_getwork.then(|| [-9, -10, -1].get(calls.fetch_add(1, Relaxed) as usize)).flatten()
@@ -123,7 +171,8 @@ fn without_a_websocket_work_is_polled_and_passing_states_are_waited_out() {
 #[test]
 #[cfg(target_os = "linux")]
 fn the_certificate_is_found_at_dcrds_usual_place_and_no_other_will_do() {
-    let (node, other) = (Dcrd::start(&P256, true, simnet()), Dcrd::start(&P256, true, simnet()));
+    let node = Dcrd::start(&P256, true, simnet());
+    let other = Dcrd::start(&P256, true, simnet());
     let start = |home: &Dcrd, password: &str| {
         let arguments = format!(
             "mine -a decred -o wss://127.0.0.1:{}/ws -u rig -p {password} -d cpu --blocks 1",
@@ -163,7 +212,8 @@ fn work_that_does_not_fit_the_settings_names_the_cause() {
 
 #[test]
 fn a_pool_gets_valid_shares_within_its_rate_limit() {
-    let (pool, header) = (Pool::new(), work(7));
+    let pool = Pool::new();
+    let header = work(7);
     let options = "--network simnet --user-agent cpuminer/1.0.0 --shares 8 --json";
     let miner =
         Miner::start(&format!("mine -a decred -o {} -u rig -d cpu -t 1 {options}", pool.address()));
@@ -242,10 +292,8 @@ fn vectors_of_dcrd_sessions() {
         let tip = parse(&exchange("tip is the BLAKE-256 hash of the solved header")["response"])["result"].clone();
 
         // From the recorded extra data, the search finds the very submission that dcrd took.
-        let (header, nonce) = (
-            &text(&accepted)[..360],
-            u32::from_str_radix(&text(&accepted)[280..288], 16).unwrap().swap_bytes(),
-        );
+        let header = &text(&accepted)[..360];
+        let nonce = u32::from_str_radix(&text(&accepted)[280..288], 16).unwrap().swap_bytes();
         let unsolved = format!("{}00000000{}", &header[..280], &text(&accepted)[288..]);
         assert_eq!(
             run(&format!("solve -a decred -d cpu --json --start {nonce} {unsolved}"))

@@ -22,10 +22,9 @@ fn mine(url: &str, options: &str) -> Miner {
     ))
 }
 
-#[test]
-#[ignore = "needs ORECART_VECTORS"]
-fn vectors_of_ethash_blocks_verify_and_are_found_again() {
-    for case in ["ethash/ethash.json", "ethash/etchash.json"].into_iter().flat_map(vectors::list) {
+/// Every vector must verify, and those whose hash begins with `zeros` must be found again.
+pub fn assert_vectors_hold(files: &[&str], zeros: &str) {
+    for case in files.iter().copied().flat_map(vectors::list) {
         let [algo, header, hash, nonce] =
             ["algo", "header", "hash", "nonce"].map(|name| text(&case[name]));
         let given =
@@ -35,7 +34,7 @@ fn vectors_of_ethash_blocks_verify_and_are_found_again() {
             [&report["hash"], &report["mix_hash"], &report["epoch"]],
             [&case["hash"], &case["mix_hash"], &case["epoch"]]
         );
-        if hash.starts_with("0000") {
+        if hash.starts_with(zeros) {
             let start = u64::from_str_radix(nonce, 16).unwrap() - 20;
             let found =
                 run(&format!("solve {given} -d cpu --start {start} --count 40")).exits(0).last();
@@ -45,6 +44,12 @@ fn vectors_of_ethash_blocks_verify_and_are_found_again() {
             );
         }
     }
+}
+
+#[test]
+#[ignore = "needs ORECART_VECTORS"]
+fn vectors_of_ethash_blocks_verify_and_are_found_again() {
+    assert_vectors_hold(&["ethash/ethash.json", "ethash/etchash.json"], "0000");
 }
 
 #[test]
@@ -63,7 +68,8 @@ fn a_short_solve_and_a_practice_run_need_no_dag() {
 
 #[test]
 fn bad_ethash_arguments_name_their_fault() {
-    let (header, target) = (&BLOCK_1[..64], "--target ff");
+    let header = &BLOCK_1[..64];
+    let target = "--target ff";
     for (arguments, cause) in [
         (format!("verify -a ethash {BLOCK_1}"), "--nonce is missing"),
         (format!("verify -a ethash {BLOCK_1} --nonce 1234"), "16 hex digits"),
@@ -76,9 +82,9 @@ fn bad_ethash_arguments_name_their_fault() {
         ),
         (format!("solve -a ethash {BLOCK_1} --network mordor"), "-a etchash"),
         (format!("solve -a etchash {BLOCK_1} --network kotti"), "not classic, mordor"),
-        (format!("solve -a scrypt {BLOCK_1}"), "are for -a ethash"),
+        (format!("solve -a scrypt {BLOCK_1}"), "takes a whole header"),
         ("bench -a ethash -d cpu --height 61440000".into(), "epoch 2048"),
-        ("mine -o stratum2+tcp://u@127.0.0.1:1".into(), "Ethash dialect"),
+        ("mine -o stratum2+tcp://u@127.0.0.1:1".into(), "is for -a ethash"),
         ("mine -a ethash -P u@127.0.0.1:1 -P exit".into(), "leave out -P exit"),
     ] {
         run(&arguments).exits(2).says(cause);
@@ -100,7 +106,7 @@ fn ethash_judge_accepts_each_dialect_once_it_is_detected() {
         };
         let miner = start("stratum+tcp");
         let mut session = Session::accept(&pool, dialect, "0a1");
-        assert_eq!(session.misses, usize::from(3 - dialect));
+        assert_eq!(session.misses, [3, 0, 2, 1][usize::from(dialect)]);
         for epoch in [0, 0, 1] {
             session.offer(Work::new(epoch));
             session.accept_until_current(&mut judge);
@@ -121,7 +127,8 @@ fn ethash_judge_accepts_each_dialect_once_it_is_detected() {
 #[test]
 #[ignore = "needs PyPI's ethash"]
 fn ethash_judge_sees_current_shares_from_a_pool_that_never_pushes() {
-    let (pool, mut judge) = (Pool::new(), Judge::start());
+    let pool = Pool::new();
+    let mut judge = Judge::start();
     let miner =
         mine(&format!("stratum1+tcp://{WALLET}.rig@{}", pool.address()), "--poll-interval 0.02");
     let mut session = Session::accept(&pool, 1, "");
@@ -137,10 +144,12 @@ fn ethash_judge_sees_current_shares_from_a_pool_that_never_pushes() {
 #[test]
 #[ignore = "needs PyPI's ethash"]
 fn ethash_judge_sees_no_share_twice_when_the_nonces_run_out() {
-    let (pool, mut judge) = (Pool::new(), Judge::start());
+    let pool = Pool::new();
+    let mut judge = Judge::start();
     let url = format!("stratum2+tcp://{WALLET}.rig@{}", pool.address());
     let miner = Miner::start(&format!("mine -a ethash -d cpu -t 3 --json -o {url}"));
-    let (mut session, work) = (Session::accept(&pool, 2, "0123456789abc"), Work::new(0));
+    let mut session = Session::accept(&pool, 2, "0123456789abc");
+    let work = Work::new(0);
     session.offer(work.clone());
     let judging = std::thread::spawn(move || {
         std::iter::from_fn(|| {
@@ -159,7 +168,8 @@ fn ethash_judge_sees_no_share_twice_when_the_nonces_run_out() {
 #[test]
 #[ignore = "needs PyPI's ethash"]
 fn ethash_judge_is_overruled_and_the_other_algorithm_is_suggested() {
-    let (pool, mut judge) = (Pool::new(), Judge::start());
+    let pool = Pool::new();
+    let mut judge = Judge::start();
     let miner = mine(&format!("stratum1+tcp://{WALLET}.rig@{}", pool.address()), "");
     for _ in 0..3 {
         let mut session = Session::accept(&pool, 1, "");
@@ -219,7 +229,8 @@ fn stuck_node() -> RpcServer {
 
 #[test]
 fn a_saved_solution_is_sent_to_a_node_and_a_damaged_one_is_not() {
-    let (node, blocks) = (stuck_node(), tempfile::tempdir().unwrap());
+    let node = stuck_node();
+    let blocks = tempfile::tempdir().unwrap();
     let folder = blocks.path().join("ethash");
     std::fs::create_dir(&folder).unwrap();
     std::fs::write(folder.join("whole.hex"), "0x01 0x02 0x03\n").unwrap();
@@ -234,7 +245,8 @@ fn a_saved_solution_is_sent_to_a_node_and_a_damaged_one_is_not() {
 
 #[test]
 fn a_node_whose_work_never_changes_gives_way_to_a_backup() {
-    let (first, backup) = (stuck_node(), stuck_node());
+    let first = stuck_node();
+    let backup = stuck_node();
     let options = format!("-P http://{} --work-timeout 0.1 --poll-interval 0.02", backup.address());
     let miner = mine(&format!("http://{}", first.address()), &options);
     miner.wait_for(&format!("mining for http://{}", backup.address()));

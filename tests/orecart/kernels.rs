@@ -12,7 +12,8 @@ use crate::support::{GENESIS, GENESIS_NONCE};
 
 /// A `--kernel-dir` in which one file has one edit.
 pub fn edited(file: &str, from: &str, to: &str) -> TempDir {
-    let (folder, file) = (tempfile::tempdir().unwrap(), Path::new(file));
+    let folder = tempfile::tempdir().unwrap();
+    let file = Path::new(file);
     let source = fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)).unwrap();
     assert!(source.contains(from), "{from} is no longer in the kernel");
     fs::write(folder.path().join(file.file_name().unwrap()), source.replace(from, to)).unwrap();
@@ -67,7 +68,7 @@ fn opencl_workers_and_the_cpu_together_send_only_valid_distinct_shares() {
 #[ignore = "needs an OpenCL device"]
 fn opencl_bench_fails_for_a_kernel_that_skips_half_its_nonces() {
     let even_nonces_skipped = "&& offset < count && (first + offset) % 2 == 1)";
-    let kernels = edited("src/chains/scan.cl", "&& offset < count)", even_nonces_skipped);
+    let kernels = edited("src/chains/common/scan.cl", "&& offset < count)", even_nonces_skipped);
     bench_with(&kernels).exits(3).says("ready").says("skips work");
 }
 
@@ -75,7 +76,7 @@ fn opencl_bench_fails_for_a_kernel_that_skips_half_its_nonces() {
 #[ignore = "needs an OpenCL device"]
 fn opencl_results_that_fail_the_check_are_hardware_errors() {
     let kernels = edited(
-        "src/chains/scan.cl",
+        "src/chains/common/scan.cl",
         "report(results, offset)",
         "report(results, offset ^ (threshold > 0))",
     );
@@ -94,6 +95,20 @@ fn opencl_a_wrong_kernel_fails_its_self_test_and_a_broken_one_shows_the_log() {
         .exits(3)
         .says("sha256d.cl:")
         .says("misspelt");
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_algorithms_that_share_a_kernel_are_tuned_apart() {
+    let cache = tempfile::tempdir().unwrap();
+    let with_cache = |arguments: &str| {
+        run_command(command(arguments).env("ORECART_CACHE_DIR", cache.path())).exits(0)
+    };
+    for (tuned, algo) in (1..).zip(["decred-blake256", "decred-blake3"]) {
+        with_cache(&format!("tune -a {algo} -d 0"));
+        assert_eq!(fs::read_dir(cache.path().join("tuning")).unwrap().count(), tuned);
+    }
+    with_cache("bench -a decred-blake256 -d 0 --seconds 0.1").never_says("tuning");
 }
 
 #[test]
@@ -180,4 +195,28 @@ fn opencl_scrypt_mines_for_a_pool_within_a_memory_cap() {
     assert_eq!(client.start().accept_all().len(), 20);
     assert_eq!(miner.finish().exits(0).counts(), [20, 0, 0]);
     run("bench -a scrypt -d 0 --gpu-mem 1M").exits(3).says("see --gpu-mem");
+}
+
+#[test]
+fn the_device_report_has_every_algorithm() {
+    let report = run("devices --test -d cpu").exits(0).stdout;
+    assert!(report.starts_with("orecart "), "{report}");
+    for algo in ["sha256d", "kawpow", "progpowz", "primecoin", "signum"] {
+        assert!(report.contains(&format!("cpu   {algo:<16}passed")), "{report}");
+    }
+}
+
+#[test]
+#[ignore = "needs an OpenCL device"]
+fn opencl_a_kernel_that_fails_is_reported_and_the_other_tests_still_run() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("scrypt.cl"), "not a kernel").unwrap();
+    let line = format!(
+        "devices --test -a scrypt -d 0,cpu --json --kernel-dir {}",
+        folder.path().display()
+    );
+    let mut lines = run(&line).exits(3).says("1 of 2 self-tests failed").lines();
+    lines.retain(|line| line["algo"] == "scrypt");
+    assert_eq!([&lines[0]["passed"], &lines[1]["passed"]], [false, true]);
+    assert!(lines[0]["log"].as_str().unwrap().contains("error"), "{}", lines[0]);
 }

@@ -1,7 +1,6 @@
 //! Input at and past each limit, under a cap on memory. The time that each refusal takes is printed
 //! for `--show-output`, and never judged.
 
-use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Instant;
@@ -14,11 +13,11 @@ use crate::support::miner::{Miner, limited};
 use crate::support::node::{ADDRESS, Chain};
 use crate::support::pool::Pool;
 use crate::support::rig::{exchange, get};
-use crate::support::signum::{NONCE_BYTES, Node, folder};
+use crate::support::signum::{Node, folder, sparse_plot};
 use crate::support::{GENESIS, PATIENCE, sha256d, wait_until};
 
 const MIB: usize = 1 << 20;
-const LARGEST_ANSWER_MIB: usize = 64;
+const MAX_ANSWER_MIB: usize = 64;
 
 /// Memory is heap and stacks. A cap on the address space would count what malloc only reserves.
 fn caps(memory_mib: usize, descriptors: u32) -> String {
@@ -55,18 +54,19 @@ fn dense(bytes: usize) -> String {
 
 #[test]
 fn a_setting_past_its_limit_is_refused() {
-    let (folder, huge) = (folder(), u64::MAX);
+    let folder = folder();
+    let huge = u64::MAX;
     let folder = folder.path().display();
     let solo = "mine -o http://127.0.0.1:1 -d cpu --coinbase-addr";
     let farm = format!("mine -a signum -o http://127.0.0.1:1 --plots {folder}");
     for (arguments, refusal) in [
         ("config check /dev/zero".into(), "over 1048576 bytes"),
-        ("mine -o u@127.0.0.1:1 --pass-file /dev/zero".into(), "over 65536 bytes"),
-        ("mine -o u@127.0.0.1:1 --tls-cert /dev/zero".into(), "over 1048576 bytes"),
+        ("mine -o u@127.0.0.1:1 --pass-file /dev/zero".into(), "over 1048576 bytes"),
+        ("mine -o ssl://u@127.0.0.1:1 --tls-cert /dev/zero".into(), "over 1048576 bytes"),
         (format!("{farm} --passphrase-file /dev/zero"), "over 1048576 bytes"),
-        ("mine --local -d cpu -t 1025".into(), "1..=1024"),
-        ("mine --local --launch-ms 2001".into(), "1..=2000"),
-        ("mine --local --intensity 32".into(), "8..=31"),
+        ("mine --local -d cpu -t 1025".into(), "from 1 to 1024"),
+        ("mine --local --launch-ms 2001".into(), "from 1 to 2000"),
+        ("mine --local --intensity 32".into(), "from 8 to 31"),
         ("mine --local --time-limit 1e300".into(), "to 100000000 seconds"),
         (format!("solve {GENESIS} --count {huge}0"), "below 2^64"),
         (format!("bench -a ethash -d cpu --height {huge}"), "the last is 2047"),
@@ -98,7 +98,8 @@ fn the_largest_multiplier_that_fits_an_argument_is_refused_before_any_test_of_it
     // Half of all headers have a hash that is large enough.
     let is_usable = |header: &String| sha256d(&hex::decode(header).unwrap())[31] >= 0x80;
     let mut headers = (0..=255).map(|first| format!("{first:02x}{}", &header[2..]));
-    let (header, multiplier) = (headers.find(is_usable).unwrap(), "11".repeat(65_000));
+    let header = headers.find(is_usable).unwrap();
+    let multiplier = "11".repeat(65_000);
     timed("a multiplier of 65,000 bytes", || {
         let verify = capped(&format!("verify -a primecoin --json {header}fde8fd{multiplier}"));
         let report = verify.finish().exits(1).last();
@@ -115,7 +116,8 @@ fn a_pool_that_passes_each_limit_is_refused_and_then_mined_for_again() {
         format!("{{\"id\":null,\"method\":\"mining.{method}\",\"params\":{params}}}\n")
     };
     let notify = |id: &str, levels: usize| {
-        let (hash, word) = ("11".repeat(32), "1a00ffff");
+        let hash = "11".repeat(32);
+        let word = "1a00ffff";
         let params = json!([id, hash, "01", "02", vec![&hash; levels], word, word, word, true]);
         call("notify", &params.to_string())
     };
@@ -154,7 +156,8 @@ fn a_pool_that_passes_each_limit_is_refused_and_then_mined_for_again() {
 /// Reads a request, since a socket that is closed with some of it unread loses its answer.
 fn next_request(server: &Pool) -> TcpStream {
     let socket = server.accept_socket();
-    let (mut reader, mut length) = (BufReader::new(&socket), 0);
+    let mut reader = BufReader::new(&socket);
+    let mut length = 0;
     for line in (&mut reader).lines().map(Result::unwrap).take_while(|line| !line.is_empty()) {
         let value = line.to_lowercase().strip_prefix("content-length: ").map(str::parse);
         length = value.map_or(length, Result::unwrap);
@@ -168,7 +171,7 @@ fn an_answer_past_its_limit_is_cut_off_whether_or_not_it_gives_its_length() {
     let plots = folder();
     sparse_plots(&plots, 1);
     for (options, mib) in [
-        (format!("--coinbase-addr {ADDRESS} -d cpu -t 1"), LARGEST_ANSWER_MIB),
+        (format!("--coinbase-addr {ADDRESS} -d cpu -t 1"), MAX_ANSWER_MIB),
         (format!("-a signum --plots {}", plots.path().display()), 1),
     ] {
         let server = Pool::new();
@@ -176,7 +179,8 @@ fn an_answer_past_its_limit_is_cut_off_whether_or_not_it_gives_its_length() {
         let miner = capped(&format!("mine -o http://{} {options} {pace}", server.address()));
         let refusal = format!("the answer is over {mib} MiB");
         for length in ["Content-Length: 1000000000000\r\n", ""] {
-            let (mut socket, spaces) = (next_request(&server), vec![b' '; MIB]);
+            let mut socket = next_request(&server);
+            let spaces = vec![b' '; MIB];
             provokes(&miner, &refusal, || {
                 write!(socket, "HTTP/1.1 200 OK\r\n{length}\r\n").unwrap();
                 assert!((0..1000).any(|_| socket.write_all(&spaces).is_err()));
@@ -189,7 +193,8 @@ fn an_answer_past_its_limit_is_cut_off_whether_or_not_it_gives_its_length() {
 
 #[test]
 fn an_answer_that_is_deep_or_dense_is_refused_without_being_built() {
-    let (solo, largest) = (format!("--coinbase-addr {ADDRESS}"), LARGEST_ANSWER_MIB * MIB - 100);
+    let solo = format!("--coinbase-addr {ADDRESS}");
+    let largest = MAX_ANSWER_MIB * MIB - 100;
     for (options, answer, refusal) in [
         (solo.as_str(), nested(largest / 2), "malformed"),
         (solo.as_str(), dense(largest), "malformed"),
@@ -211,9 +216,8 @@ fn an_answer_that_is_deep_or_dense_is_refused_without_being_built() {
 #[test]
 fn the_largest_template_is_mined_with_every_transaction() {
     const COUNT: usize = 30_000;
-    let data = |nth: usize| {
-        format!("{nth:08x}{}", "ab".repeat((LARGEST_ANSWER_MIB * MIB / COUNT - 100) / 2))
-    };
+    let data =
+        |nth: usize| format!("{nth:08x}{}", "ab".repeat((MAX_ANSWER_MIB * MIB / COUNT - 100) / 2));
     let transaction = |nth| json!({ "data": data(nth), "txid": format!("{nth:064x}") });
     let transactions = Vec::from_iter((0..COUNT).map(transaction));
     let chain =
@@ -258,14 +262,14 @@ fn each_listener_outlasts_deep_requests_and_more_clients_than_it_has_descriptors
 /// They hold nothing but zeros.
 fn sparse_plots(folder: &tempfile::TempDir, count: usize) {
     for nth in 0..count {
-        let plot = File::create(folder.path().join(format!("1_{nth}_1"))).unwrap();
-        plot.set_len(NONCE_BYTES as u64).unwrap();
+        sparse_plot(folder.path(), &format!("1_{nth}_1"), 1);
     }
 }
 
 #[test]
 fn ten_thousand_plots_are_listed_and_farmed_with_a_thousand_descriptors() {
-    let (folder, node) = (folder(), Node::start(Value::Null));
+    let folder = folder();
+    let node = Node::start(Value::Null);
     sparse_plots(&folder, 10_000);
     let folder = folder.path().display();
     let lines = capped(&format!("plot list --json {folder}")).finish().exits(0).lines();

@@ -7,16 +7,19 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::kernels::edited;
+use crate::support::chromium::Chromium;
 use crate::support::miner::{Miner, command, run, run_command};
 use crate::support::pool::Pool;
 use crate::support::rig::{PASSWORD, Rig, exchange, get, serve_hostile};
+use crate::support::tmux::Tmux;
 use crate::support::{Process, free_port, wait_until};
 
 const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
 #[test]
 fn the_web_server_only_reads_and_guards_its_door() {
-    let (rig, login) = (Rig::start("--api-token s3cret"), "Authorization: Bearer s3cret\r\n");
+    let rig = Rig::start("--api-token s3cret");
+    let login = "Authorization: Bearer s3cret\r\n";
     for (path, headers, expected) in [
         ("/", login, 200),
         ("/metrics", "Host: [::1]:1\r\nAuthorization: Basic dTpzM2NyZXQ=\r\n", 200),
@@ -124,8 +127,9 @@ fn api_clients_read_both_apis() {
 #[test]
 #[ignore = "needs Prometheus"]
 fn prometheus_accepts_the_metrics_and_rules_and_scrapes_two_miners() {
-    let (rig, folder, [other, port]) =
-        (Rig::start(""), tempfile::tempdir().unwrap(), [free_port(), free_port()]);
+    let rig = Rig::start("");
+    let folder = tempfile::tempdir().unwrap();
+    let [other, port] = [free_port(), free_port()];
     let farm = Miner::start(&format!("mine --local -a signum --api-bind {other}"));
     farm.wait_for("accepted");
     for port in [rig.ports[0], other] {
@@ -166,7 +170,7 @@ fn prometheus_accepts_the_metrics_and_rules_and_scrapes_two_miners() {
 
     let dashboard =
         fs::read_to_string(format!("{PROJECT}/packaging/monitoring/grafana.json")).unwrap();
-    let metrics = rig.get("/metrics", "").1;
+    let metrics = rig.get("/metrics", "").1 + &get(other, "/metrics", "").1;
     for name in [&dashboard, &fs::read_to_string(rules).unwrap()]
         .iter()
         .flat_map(|text| text.split(|c: char| !c.is_ascii_lowercase() && c != '_'))
@@ -185,33 +189,15 @@ fn prometheus_accepts_the_metrics_and_rules_and_scrapes_two_miners() {
     }
 }
 
-/// The page once its script has run. Chromium can look up no name, so it reaches only loopback.
-fn page_in_chromium(port: u16) -> String {
-    let (profile, mut chromium) = (tempfile::tempdir().unwrap(), Command::new("chromium"));
-    chromium.args([
-        "--headless",
-        "--no-sandbox",
-        "--disable-gpu",
-        "--disable-background-networking",
-        "--no-proxy-server",
-    ]);
-    chromium.args([
-        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--virtual-time-budget=1500",
-        "--dump-dom",
-    ]);
-    chromium
-        .arg(format!("--user-data-dir={}", profile.path().display()))
-        .arg(format!("http://127.0.0.1:{port}/"));
-    run_command(&mut chromium).exits(0).stdout
-}
-
 #[test]
 #[ignore = "needs Chromium"]
 fn chromium_shows_the_rig_and_hostile_text_as_text() {
     let rig = Rig::start("");
     rig.wait_for_history();
-    let page = page_in_chromium(rig.ports[0]);
+    let mut chromium = Chromium::open(&format!("http://127.0.0.1:{}/", rig.ports[0]));
+    chromium.wait_for("healthy");
+    let page = chromium.evaluate("document.documentElement.outerHTML");
+    let page = page.as_str().unwrap();
     for part in [
         "<title>orecart<",
         ">healthy<",
@@ -223,41 +209,15 @@ fn chromium_shows_the_rig_and_hostile_text_as_text() {
     ] {
         assert!(page.contains(part), "no {part} in {page}");
     }
-    assert!(!page.contains("<img") && !page.contains(PASSWORD));
-}
-
-/// A tmux server of the test's own.
-struct Tmux(tempfile::TempDir);
-
-impl Tmux {
-    fn run(&self, arguments: &[&str]) -> String {
-        let output = Command::new("tmux")
-            .args(["-u", "-f", "/dev/null", "-S"])
-            .arg(self.0.path().join("socket"))
-            .args(arguments)
-            .output();
-        String::from_utf8(output.unwrap().stdout).unwrap()
-    }
-
-    fn wait_for(&self, words: &str) -> String {
-        wait_until(&format!("the screen has {words:?}"), || {
-            self.run(&["capture-pane", "-p"]).contains(words)
-        });
-        self.run(&["capture-pane", "-p"])
-    }
-}
-
-impl Drop for Tmux {
-    fn drop(&mut self) {
-        self.run(&["kill-server"]);
-    }
+    assert!(!page.contains("<img") && !page.contains("<button") && !page.contains(PASSWORD));
 }
 
 #[test]
 #[ignore = "needs tmux"]
 fn tmux_shows_the_dashboard_at_any_size_and_gets_its_terminal_back() {
     for ending in ["q", "C-c", "TERM"] {
-        let (tmux, pool) = (Tmux(tempfile::tempdir().unwrap()), Pool::new());
+        let tmux = Tmux(tempfile::tempdir().unwrap());
+        let pool = Pool::new();
         let mine = format!(
             "'{}' mine -o {} -u rig -p {PASSWORD} -d cpu -t 1 --tui",
             env!("CARGO_BIN_EXE_orecart"),
@@ -331,7 +291,7 @@ fn tmux_shows_the_dashboard_at_any_size_and_gets_its_terminal_back() {
 fn opencl_a_hung_device_is_marked_in_chromium_and_everywhere_while_the_other_mines_on() {
     // The self-test and tuning use hard targets, and only the pool's easy one makes it spin.
     let spin = "while (threshold > 1 << 16 && ((volatile __global uint *)results)[0] != 0xdeadbeef) {} uint offset =";
-    let kernels = edited("src/chains/scan.cl", "uint offset =", spin);
+    let kernels = edited("src/chains/common/scan.cl", "uint offset =", spin);
     let start = |flags: &str| {
         let pool = Pool::new();
         let mut mine = command(&format!(
@@ -359,7 +319,7 @@ fn opencl_a_hung_device_is_marked_in_chromium_and_everywhere_while_the_other_min
     assert_eq!(rig.get("/healthz", ""), (503, "sha256d: cl0 is hung\n".into()));
     assert!(rig.get("/metrics", "").1.contains(r#"device="cl0",state="hung"} 1"#));
     assert!(exchange(cgminer, &["devs"], false).contains("GPU=0,Enabled=Y,Status=Sick"));
-    assert!(page_in_chromium(web).contains(r#"class="hung""#));
+    Chromium::open(&format!("http://127.0.0.1:{}/", web)).wait_for("cl0 is hung");
     rig.miner.signal("TERM").exits(0);
 
     start("--on-hang exit").finish().exits(4).says("cl0 has stopped working");

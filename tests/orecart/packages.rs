@@ -13,7 +13,9 @@ use crate::support::rig::serve_hostile;
 #[test]
 #[ignore = "needs dpkg-deb, jq and curl"]
 fn dpkg_each_package_mines_and_hiveos_gets_its_statistics() {
-    let (folder, pool, port) = (tempfile::tempdir().unwrap(), Pool::new(), free_port());
+    let folder = tempfile::tempdir().unwrap();
+    let pool = Pool::new();
+    let port = free_port();
     let bash = |script: &str| {
         let mut bash = Command::new("bash");
         bash.args(["-ec", script])
@@ -81,4 +83,8 @@ fn dpkg_each_package_mines_and_hiveos_gets_its_statistics() {
         fs::read_to_string(folder.path().join("logs/orecart.log")).unwrap().contains("accepted")
     );
     assert!(!folder.path().join("oops").exists());
+
+    // HiveOS goes on after a flight sheet that is refused.
+    run_command(bash(configure).envs(sheet).env("CUSTOM_URL", "")).exits(1);
+    run_command(&mut bash("orecart/h-run.sh")).exits(2).says("needs a pool URL");
 }

@@ -50,7 +50,8 @@ fn verify_names_the_chain_or_the_first_rule_broken() {
 
 fn assert_solves(device: &str) {
     for bits in [0x0200_0000, 0x02ff_0000, 0x0480_0000] {
-        let (header, flags) = (with_bits(bits), "-a primecoin --network testnet --json");
+        let header = with_bits(bits);
+        let flags = "-a primecoin --network testnet --json";
         let solved = run(&format!("solve {flags} -d {device} {header}")).exits(0).last();
         let sealed = solved["header"].as_str().unwrap();
         assert_eq!(sealed[..152], header[..152]);
@@ -84,8 +85,8 @@ fn opencl_solves_primecoin() {
 
 #[test]
 fn solo_blocks_follow_the_target_and_pay_what_either_rule_allows() {
-    let (targets, tips) =
-        (["02000000", "04000000", "03800000"], Arc::new(Mutex::new(vec!["ab".repeat(32)])));
+    let targets = ["02000000", "04000000", "03800000"];
+    let tips = Arc::new(Mutex::new(vec!["ab".repeat(32)]));
     let node = RpcServer::start(move |call| {
         let mut tips = tips.lock();
         match call.method.as_str() {
@@ -107,7 +108,7 @@ fn solo_blocks_follow_the_target_and_pay_what_either_rule_allows() {
         "mine -a primecoin -d cpu -o http://u:p@{} --blocks 3 --json --coinbase-addr",
         node.address()
     );
-    run(&format!("{mine} 1111111111111111111114oLvT2")).exits(2).says("not a Primecoin address");
+    run(&format!("{mine} 1111111111111111111114oLvT2")).exits(2).says("not for Primecoin testnet");
     assert_eq!(run(&format!("{mine} {TESTNET_ADDRESS}")).exits(0).counts(), [3, 0, 0]);
 
     for (call, subsidy) in
