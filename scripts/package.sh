@@ -64,7 +64,8 @@ Priority: optional
 Depends: libc6 (>= ${glibc#GLIBC_}), libgcc-s1
 Recommends: ca-certificates, ocl-icd-libopencl1
 Description: fee-free GPU and CPU miner that checks every result
- It mines Bitcoin, Litecoin, Decred, Ethash, Etchash and Primecoin, and plots and farms Signum.
+ It mines KawPoW and its relatives, Bitcoin, Litecoin, Decred, Ethash, Etchash and Primecoin, and
+ plots and farms Signum.
 CONTROL
     dpkg-deb --root-owner-group -Zgzip --build "$root" "$out/orecart_${version}_$architecture.deb" >/dev/null
     echo "$out/orecart_${version}_$architecture.deb"

@@ -4,6 +4,9 @@
 # shellcheck source=packaging/hiveos/h-manifest.conf
 . "$(dirname "${BASH_SOURCE[0]}")/h-manifest.conf"
 
+# HiveOS starts the miner even if this fails, and the last flight sheet may be another wallet's.
+rm -f "$CUSTOM_CONFIG_FILENAME" "$CUSTOM_CONFIG_FILENAME.flags"
+
 if [ -z "${CUSTOM_URL:-}" ] || [ -z "${CUSTOM_ALGO:-}" ]; then
     echo "orecart: the flight sheet needs a pool URL and an algorithm" >&2
     return 1

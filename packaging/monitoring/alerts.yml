@@ -8,10 +8,15 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is not answering"
       - alert: OrecartDeviceStopped
-        expr: orecart_device_state{state=~"hung|failed"} == 1
+        expr: orecart_device_state{state=~"degraded|hung|failed"} == 1
         for: 1m
         annotations:
           summary: "{{ $labels.device }} on {{ $labels.instance }} is {{ $labels.state }}"
+      - alert: OrecartUnhealthy
+        expr: orecart_faults > 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.instance }} has a fault, which its /healthz names"
       - alert: OrecartNoWork
         expr: max by (instance, miner) (orecart_server_active) == 0
         for: 5m
