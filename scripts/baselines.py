@@ -51,6 +51,8 @@ GPU_ROWS = [
     Row("ethash-dag", "ethash", "dag_seconds", 1, "s", "ethminer", 0.39, 0.42, 0.30),
     Row("ethash-cold", "ethash", "cold_seconds", 1, "s", "ethminer", 3.0, 2.7, 1.8),
     Row("ethash-stored", "ethash", "stored_seconds", 1, "s", "", None, 1.0, 1.0),
+    Row("kawpow", "kawpow", "rate", 1e6, "MH/s", "kawpowminer", 153, 153, 165, 189),
+    Row("kawpow-dag", "kawpow", "dag_seconds", 1, "s", "kawpowminer", 1.15, 1.0, 0.85),
     Row("signum", "signum", "rate", 1e6, "M nonces/min", "signum-plotter, widened", 3.65, 4.0, 5.3, 5.3),
     Row("signum-process", "plot", "rate", 1e6, "M nonces/min", "signum-plotter", 0.76, 2.3, 4.0),
     Row("primecoin", "primecoin", "chains_per_day_by_passes", 1, "chains/day", "xpmclient, tuned", 148, 150, 300),

@@ -11,7 +11,15 @@ import sys
 import tempfile
 import time
 
-ALGORITHMS = ["sha256d", "scrypt", "decred-blake3", "decred-blake256", "ethash", "primecoin"]
+ALGORITHMS = [
+    "sha256d",
+    "scrypt",
+    "decred-blake3",
+    "decred-blake256",
+    "ethash",
+    "kawpow",
+    "primecoin",
+]
 BENCH_SECONDS = 3
 
 

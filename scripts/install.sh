@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Sourced by test.sh and lint.sh: installs what is missing, and says so first.
+# Sourced by test.sh, lint.sh and platforms.sh: installs what is missing, and says so first.
 
 # Tools that are not Debian packages go here, and `cargo clean` removes them.
 tools="$PWD/target/tools"
@@ -31,6 +31,14 @@ need_python_packages() {
         echo "Installing into $tools/python: $requirement"
         pip install -q --disable-pip-version-check "$requirement" || return
     done
+}
+
+# Takes a folder's name and one conda-forge package, and installs it in $tools/FOLDER.
+need_conda_package() {
+    [ -d "$tools/$1/conda-meta" ] && return
+    command -v micromamba >/dev/null || { echo "micromamba is needed, to install $2" >&2 && return 1; }
+    echo "Installing into $tools/$1: $2"
+    micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$2"
 }
 
 # Takes one NAME@VERSION, and lets Node.js find it. Install scripts are not run.

@@ -10,7 +10,9 @@ need_python_packages ruff==0.17.8 mypy==2.5.0
 
 cargo fmt --check
 cargo clippy --locked --all-targets -- -D warnings
+cargo clippy --locked --lib --no-default-features -- -D warnings
 cargo clippy --locked --lib --features libfuzzer-sys -- --cfg fuzzing -D warnings
+python3 scripts/imports.py
 shellcheck -x .ci/run scripts/*.sh packaging/hiveos/*
 ruff check
 ruff format --check

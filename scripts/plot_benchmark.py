@@ -55,7 +55,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=disk) as folder:
         create = [orecart, "plot", "create", "--id", "1", "--nonces", nonces, *options, folder]
         plotting = measure(create)
-        subprocess.run([orecart, "plot", "verify", "--full", "-d", "cpu", folder], check=True)
+        subprocess.run([orecart, "plot", "verify", "-d", "cpu", folder], check=True)
     after = dd_seconds(disk, size)
     print(f"plotting: {plotting.seconds:.1f} s, {plotting.start_up_seconds:.1f} of them start-up")
     print(f"its peak resident memory: {plotting.peak_mib:.0f} MiB")

@@ -7,7 +7,8 @@ cd "$(dirname "$0")/.."
 
 need_packages build-essential ocl-icd-libopencl1 pocl-opencl-icd oclgrind valgrind tmux jq curl
 
-skipped=()
+# scripts/platforms.sh runs these.
+skipped=(--skip platform_)
 
 # Leaves out the tests whose names hold $1, for the reason in $2. In CI everything must run.
 leave_out() {
@@ -47,4 +48,5 @@ if ! unshare -rm true 2>/dev/null; then
     skipped+=(--skip unshare_)
 fi
 
-cargo test --locked --no-fail-fast -- --include-ignored "${skipped[@]}" "$@"
+# Miners hash at nice 10, and other tests must not starve them.
+nice -n 9 cargo test --locked --no-fail-fast -- --include-ignored "${skipped[@]}" "$@"
