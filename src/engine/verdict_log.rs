@@ -9,6 +9,9 @@ use super::{Job, Reporter, Verdict, Verified};
 pub enum Outcome {
     Share(Verdict),
     Block(Verdict),
+    /// It passed over a share to refuse a later one. A pool that accepts in batches shows in this
+    /// way, long before it says so, that it takes our work.
+    NotRefused,
     /// It gave no verdict, for this reason.
     Silence(String),
     /// It gave a reason that holds for all further work too.

@@ -253,7 +253,11 @@ impl<J: Job> Connection<J> {
         if first_post.is_some() && unsettled.any() {
             record.hear(Outcome::Silence(format!("{error:#}")));
         }
-        let rest = error.downcast_ref::<Stalled>().map_or(Duration::ZERO, |stall| stall.rest);
+        let stall = error.downcast_ref::<Stalled>();
+        if stall.is_some_and(|stall| stall.ignored_shares.is_some()) {
+            record.hear(Outcome::Barred(format!("{error:#}")));
+        }
+        let rest = stall.map_or(Duration::ZERO, |stall| stall.rest);
         let judged = record.take_failure().filter(|failure| failure.rest > rest);
         Some(judged.unwrap_or(Failure { error, rest }))
     }

@@ -64,6 +64,10 @@ impl Judge {
                 *run = Run::default();
                 return;
             }
+            Outcome::NotRefused => {
+                *run = Run::default();
+                return;
+            }
             Outcome::Barred(reason) => (LEAVE_AT, reason),
             _ if !is_new => return,
             Outcome::Silence(reason) | Outcome::Block(Verdict::Rejected(reason)) => (GRAVE, reason),

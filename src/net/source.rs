@@ -28,22 +28,31 @@ pub trait Source<J: Job> {
     fn advice(&self) -> String;
 }
 
-/// The server is up, but its work no longer changes. One whose node has died gives every connection
-/// its last job, which would take the devices straight back from a backup.
+/// The server is up, but its work no longer changes, or its verdicts no longer come. It would give the
+/// next connection a job too, and so take the devices straight back from a backup.
 #[derive(Debug)]
 pub struct Stalled {
     pub(super) rest: Duration,
+    /// Set if it is the verdicts that have stopped: the number of shares that have had none.
+    pub(super) ignored_shares: Option<usize>,
 }
 
 impl Stalled {
     pub fn new(options: &Options) -> Self {
-        Self { rest: options.work_timeout * REST_IN_TIMEOUTS }
+        Self { rest: options.work_timeout * REST_IN_TIMEOUTS, ignored_shares: None }
+    }
+
+    pub fn ignoring(shares: usize, options: &Options) -> Self {
+        Self { ignored_shares: Some(shares), ..Self::new(options) }
     }
 }
 
 impl std::fmt::Display for Stalled {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str("the server sent no new work in time")
+        match self.ignored_shares {
+            Some(shares) => write!(f, "the pool has confirmed none of the last {shares} shares"),
+            None => f.write_str("the server sent no new work in time"),
+        }
     }
 }
 

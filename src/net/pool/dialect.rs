@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::engine::{Event, Job, Reporter, Verdict, Verified};
+use crate::engine::{Event, Job, Outcome, Reporter, Verdict, Verified};
 use crate::net::{Redirect, Server};
 
 /// A connection that carries a dialect's messages. It owns the handshake, the framing, and keeping
@@ -55,8 +55,11 @@ pub trait Dialect {
     /// at once.
     fn ended(&mut self, error: anyhow::Error, now: Instant) -> Result<()>;
 
-    /// The hashes that a share of the latest job takes on average. Zero before the first job.
+    /// The hashes that a share of the latest job takes on average. Zero while there is none.
     fn work_per_share(&self) -> f64;
+
+    /// Hears the rig's rate a few seconds after a job, when every device has started.
+    fn note_rate(&mut self, _rate: f64, _now: Instant) {}
 
     /// Asks for shares that take this many hashes, if the protocol has a way to. It is called a few
     /// times for each connection, for as long as shares are too rare.
@@ -65,14 +68,18 @@ pub trait Dialect {
     /// The next thing for the driver to do.
     fn poll(&mut self) -> Option<Action<Self::Job, Self::Transport>>;
 
-    /// The shares that will get no verdict now.
+    /// The shares that are lost with the connection.
     fn close(self) -> Vec<Verified<Self::Job>>;
 }
 
 pub enum Action<J: Job, T: Transport> {
     Send(T::Outgoing),
     Post(std::sync::Arc<J>),
+    /// The last job is dead, and no other has come.
+    Withdraw,
     Settle(Verified<J>, Verdict),
+    /// Tells failover of something other than a verdict.
+    Record(Outcome),
     Announce(Event),
     Redirect(Redirect),
 }

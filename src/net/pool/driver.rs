@@ -95,7 +95,9 @@ impl<D: Dialect> Pool<D> {
                         handle.post(job, Goal::Every);
                         share_time.note_job(now());
                     }
+                    Action::Withdraw => handle.withdraw(),
                     Action::Settle(winner, verdict) => handle.settle(&winner, verdict),
+                    Action::Record(outcome) => handle.log().record(outcome),
                     Action::Announce(event) => handle.reporter().announce(event),
                     Action::Redirect(redirect) => match redirect.follow(server, &self.server) {
                         Ok(next) => return Ok((next, redirect.wait)),
@@ -120,10 +122,7 @@ impl<D: Dialect> Pool<D> {
                 },
                 () = sleep_until(dialect.deadline().into()) => dialect.wake(now(), handle.reporter().snapshot().rate)?,
                 () = sleep_until(share_time.due().unwrap_or_else(now).into()), if share_time.due().is_some() => {
-                    let work = dialect.work_per_share();
-                    if let Some(easier) = share_time.check(work, handle.reporter(), now()) {
-                        dialect.ask_for_easier(easier, now());
-                    }
+                    share_time.check(dialect, handle.reporter(), now());
                 }
             }
         }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::Params;
 use crate::engine::{Job, Verified};
 
-const MAX_EXTRANONCE_BYTES: usize = 32;
+pub const MAX_EXTRANONCE_BYTES: usize = 32;
 
 /// What differs between the coins that use this dialect.
 pub trait JobFormat {

@@ -25,6 +25,10 @@ pub type PoolMemory = Rc<RefCell<Extensions>>;
 
 pub type Action<J> = dialect::Action<J, JsonLines>;
 
+pub fn late_share() -> Verdict {
+    Verdict::Stale("its job ended before it could be sent".into())
+}
+
 /// Why a request was sent.
 pub trait Purpose {
     type Job: Job;
@@ -153,8 +157,7 @@ impl<P: Purpose> Link<P> {
     }
 
     pub fn drop_late_share(&mut self, winner: Verified<P::Job>) {
-        let verdict = Verdict::Stale("its job ended before it could be sent".into());
-        self.push(Action::Settle(winner, verdict));
+        self.push(Action::Settle(winner, late_share()));
     }
 
     pub fn note_good_message(&mut self) {

@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::dialect::Dialect;
 use crate::engine::{DeviceState, Reporter};
 use crate::util::units;
 
@@ -32,27 +33,28 @@ impl ShareTime {
         self.due
     }
 
-    /// Given the hashes that a share takes, returns those to ask the pool for, if any.
-    pub fn check(&mut self, work: f64, reporter: &Reporter, now: Instant) -> Option<f64> {
+    /// Gives the dialect the rig's rate, and has it ask for easier shares if they are too rare.
+    pub fn check(&mut self, dialect: &mut impl Dialect, reporter: &Reporter, now: Instant) {
         let snapshot = reporter.snapshot();
         let is_starting =
             snapshot.devices.iter().any(|device| device.state == DeviceState::Starting);
         self.due = Some(now + CHECK_DELAY);
         if is_starting || snapshot.rate <= 0.0 {
-            return None;
+            return;
         }
-        let seconds = work / snapshot.rate;
+        dialect.note_rate(snapshot.rate, now);
+        let seconds = dialect.work_per_share() / snapshot.rate;
         let is_news = |logged: f64| seconds.max(logged) > NOTABLE_CHANGE * seconds.min(logged);
-        if self.logged_seconds.is_none_or(is_news) {
+        if seconds > 0.0 && self.logged_seconds.is_none_or(is_news) {
             self.logged_seconds = Some(seconds);
             let rate = units::rate(snapshot.rate, snapshot.unit);
             reporter.note(format!("at {rate}, expect a share every {}", units::duration(seconds)));
         }
         if seconds > MAX_SECONDS && self.suggestions < MAX_SUGGESTIONS {
             self.suggestions += 1;
-            return Some(WANTED_SECONDS * snapshot.rate);
+            dialect.ask_for_easier(WANTED_SECONDS * snapshot.rate, now);
+        } else {
+            self.due = None;
         }
-        self.due = None;
-        None
     }
 }

@@ -37,9 +37,9 @@ impl Source<Toy> for Fickle {
             handle.post(Arc::new(Toy), Goal::Every);
             sleep(self.lasts).await;
             self.log.send(format!("{} fails", self.name))?;
-            Err(self
-                .stall
-                .map_or(Misconfigured(anyhow!("no")).into(), |rest| Stalled { rest }.into()))
+            Err(self.stall.map_or(Misconfigured(anyhow!("no")).into(), |rest| {
+                Stalled { ignored_shares: None, rest }.into()
+            }))
         }
         .boxed_local()
     }

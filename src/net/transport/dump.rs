@@ -15,6 +15,10 @@ impl Dump {
         Self(server.options.protocol_dump.then(|| (server.clone(), reporter.clone())))
     }
 
+    pub fn is_wanted(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn record(&self, direction: Direction, text: &[u8]) {
         if let Some((server, reporter)) = &self.0 {
             // Cut only afterwards, or half a password could be left.

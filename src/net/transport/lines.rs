@@ -11,7 +11,8 @@ pub const MAX_LINE_BYTES: usize = 1 << 20;
 #[derive(Debug)]
 pub struct HungUp(&'static str);
 
-const BROKE: HungUp = HungUp("the connection broke");
+pub const BROKE: HungUp = HungUp("the connection broke");
+pub const CLOSED: HungUp = HungUp("the server closed the connection");
 
 impl fmt::Display for HungUp {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -43,8 +44,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Lines<S> {
             _ if self.partial.len() > MAX_LINE_BYTES => {
                 bail!("the server sent a line of over 1 MiB")
             }
-            _ => bail!(HungUp("the server closed the connection")),
+            _ => bail!(CLOSED),
         }
+    }
+
+    /// Waits for bytes, and shows them without taking them. Cancel safe.
+    pub async fn peek(&mut self) -> Result<&[u8]> {
+        self.stream.fill_buf().await.context(BROKE)
     }
 
     pub async fn write(&mut self, line: &str) -> Result<()> {

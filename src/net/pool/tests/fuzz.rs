@@ -115,6 +115,7 @@ impl<D: Dialect<Job: Job<Proof = Index>, Transport = JsonLines>> Session<D> {
                 self.open_shares -= 1;
                 expect::safe_verdict(verdict);
             }
+            Action::Withdraw | Action::Record(_) => {}
             Action::Announce(event) => expect::safe_to_show(&event),
             Action::Redirect(redirect) => {
                 let pool = Server::at(&url("ssl", "user"));

@@ -49,6 +49,7 @@ impl<F: JobFormat> Client<F> {
                 Action::Settle(_, verdict) => self.verdicts.push(verdict),
                 Action::Announce(other) => panic!("{other:?}"),
                 Action::Redirect(other) => panic!("{other:?}"),
+                Action::Withdraw | Action::Record(_) => panic!("V1 has no use for it"),
             }
         }
     }

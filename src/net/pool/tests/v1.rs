@@ -108,7 +108,7 @@ impl Harness {
                 Action::Announce(Event::Warning { text } | Event::Message { text }) => {
                     self.texts.push(text)
                 }
-                Action::Announce(_) => {}
+                Action::Announce(_) | Action::Withdraw | Action::Record(_) => {}
             }
         }
     }

@@ -205,6 +205,8 @@ impl Dialect for InMemory {
             Action::Post(job) => Action::Post(job),
             Action::Settle(winner, verdict) => Action::Settle(winner, verdict),
             Action::Announce(event) => Action::Announce(event),
+            Action::Withdraw => Action::Withdraw,
+            Action::Record(outcome) => Action::Record(outcome),
             Action::Redirect(redirect) => Action::Redirect(redirect),
         })
     }
