@@ -41,6 +41,7 @@ pub enum Needs {
     Nothing,
     /// One that pushes jobs.
     Pool,
+    StratumV2,
     Http,
     /// Over HTTP, with no user of its own.
     HttpWithoutUser,

@@ -71,13 +71,17 @@ static ALLOW_REDIRECT: Key<String> = Key::new("allow-redirect", "DOMAIN", parse:
     .needs(Needs::Pool)
     .list();
 static NO_VERSION_ROLLING: Key<bool> = Key::switch("no-version-rolling")
-    .help("Do not ask pools for version rolling (BIP310)")
+    .help("Do not roll version bits for pools, nor ask to (BIP310)")
     .per_server(Sharing::Always)
     .needs(Needs::Pool);
 static EXTRANONCE_SUBSCRIBE: Key<bool> = Key::switch("extranonce-subscribe")
     .help("Ask pools to announce extranonce changes, as a #xnsub suffix does for one")
     .per_server(Sharing::Always)
     .needs(Needs::Pool);
+static STANDARD_CHANNEL: Key<bool> = Key::switch("standard-channel")
+    .help("Open a standard channel at a Stratum V2 pool, and not an extended one")
+    .per_server(Sharing::Always)
+    .needs(Needs::StratumV2);
 
 pub static KEYS: &[&dyn AnyKey] = &[
     &COOKIE,
@@ -94,6 +98,7 @@ pub static KEYS: &[&dyn AnyKey] = &[
     &ALLOW_REDIRECT,
     &NO_VERSION_ROLLING,
     &EXTRANONCE_SUBSCRIBE,
+    &STANDARD_CHANNEL,
 ];
 
 #[derive(Clone, PartialEq)]
@@ -117,6 +122,7 @@ pub struct Options {
     pub redirect_domains: Vec<String>,
     pub version_rolling: bool,
     pub extranonce_subscribe: bool,
+    pub standard_channel: bool,
     /// The values of the family's own keys.
     pub family: Values,
 }
@@ -139,6 +145,7 @@ impl Options {
             redirect_domains: values.all(&ALLOW_REDIRECT),
             version_rolling: !values.get(&NO_VERSION_ROLLING),
             extranonce_subscribe: values.get(&EXTRANONCE_SUBSCRIBE),
+            standard_channel: values.get(&STANDARD_CHANNEL),
             family: values.only(|spec| KEYS.iter().all(|key| key.spec().name != spec.name)),
         })
     }

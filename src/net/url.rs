@@ -21,6 +21,8 @@ pub struct Scheme {
     pub tls: bool,
     /// Whether the server is sent the URL's path.
     pub takes_path: bool,
+    /// Stratum V2, which has its own encryption and no password.
+    pub is_v2: bool,
 }
 
 /// Reads a scheme's name, which is in lower case. A family may know more than [`Scheme::standard`].
@@ -36,7 +38,7 @@ impl Scheme {
             "https" | "wss" => (Protocol::Http, true),
             _ => return None,
         };
-        Some(Self { protocol, tls, takes_path: protocol == Protocol::Http })
+        Some(Self { protocol, tls, takes_path: protocol == Protocol::Http, is_v2: false })
     }
 }
 
@@ -47,6 +49,7 @@ pub struct ServerUrl {
     pub protocol: Protocol,
     pub tls: bool,
     pub takes_path: bool,
+    pub is_v2: bool,
     pub host: Host,
     pub port: u16,
     /// With its query, if it has one.
@@ -68,7 +71,7 @@ impl ServerUrl {
             bail!("the scheme must be followed by ://");
         }
         let scheme_name = scheme.to_ascii_lowercase();
-        let Scheme { protocol, tls, takes_path } =
+        let Scheme { protocol, tls, takes_path, is_v2 } =
             read_scheme(&scheme_name).with_context(|| {
                 format!(
                     "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https"
@@ -110,7 +113,17 @@ impl ServerUrl {
         }
         let path = path.into();
         Ok((
-            Self { scheme_name, protocol, tls, takes_path, host, port, path, extranonce_subscribe },
+            Self {
+                scheme_name,
+                protocol,
+                tls,
+                takes_path,
+                is_v2,
+                host,
+                port,
+                path,
+                extranonce_subscribe,
+            },
             login,
         ))
     }
@@ -165,6 +178,7 @@ fn parse_login(credentials: &str) -> Result<Login> {
 impl fmt::Display for ServerUrl {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let scheme = match (self.protocol, self.tls) {
+            _ if self.is_v2 => "stratum2+tcp",
             (Protocol::Stratum, false) => "stratum+tcp",
             (Protocol::Stratum, true) => "stratum+ssl",
             (Protocol::Http, false) => "http",

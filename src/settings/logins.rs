@@ -8,7 +8,7 @@ use crate::net::{Login, Protocol, ReadScheme, Scheme, Secret, ServerUrl};
 
 pub const PASSWORD_VARIABLE: &str = "ORECART_PASS";
 /// What pools are sent where there is no password.
-const NO_PASSWORD: &str = "x";
+pub const NO_PASSWORD: &str = "x";
 
 pub static URL: Key<Secret> = Key::new("url", "URL", url)
     .help("A pool (stratum+tcp://HOST:PORT, stratum+ssl://...) or a node (http://...). Repeat it for failover")
@@ -53,8 +53,10 @@ fn url(text: &str) -> Result<Secret> {
     Ok(text.to_owned().into())
 }
 
+/// Where families differ on a scheme, this is the reading that is sent a password.
 pub fn any_scheme(name: &str) -> Option<Scheme> {
-    AlgorithmId::all().find_map(|id| (id.syntax().read_scheme)(name))
+    let readings = AlgorithmId::all().filter_map(|id| (id.syntax().read_scheme)(name));
+    readings.min_by_key(|scheme| scheme.is_v2)
 }
 
 /// A secret that was given without its server, and the server that has taken it.
@@ -110,6 +112,7 @@ impl Draft {
         match spec.needs {
             Needs::Nothing => true,
             Needs::Pool => !is_http,
+            Needs::StratumV2 => self.url.is_v2,
             Needs::Http | Needs::OwnBlocks => is_http,
             Needs::HttpWithoutUser => is_http && !self.has_user(),
             Needs::Tls => self.url.tls,
@@ -141,7 +144,7 @@ impl Draft {
     /// Takes the password of the servers at `owners` if it has none, and if that is safe. Returns a
     /// warning if it is not.
     pub fn share_password(&mut self, password: &Secret, owners: &[&ServerUrl]) -> Option<String> {
-        if self.login.password.is_some() {
+        if self.login.password.is_some() || self.url.is_v2 {
             return None;
         }
         let danger_for = |owner: &ServerUrl| match (owner.protocol, self.url.protocol) {
@@ -166,9 +169,9 @@ impl Draft {
 
 /// Why a secret of `owner`'s would be less safe with `other`, if it would.
 pub fn exposure(owner: &ServerUrl, other: &ServerUrl) -> Option<&'static str> {
-    if other.tls {
+    if other.tls || other.is_v2 {
         None
-    } else if owner.tls {
+    } else if owner.tls || owner.is_v2 {
         Some("it has no TLS")
     } else if owner.is_loopback() && !other.is_loopback() {
         Some("it would leave this machine in clear text")

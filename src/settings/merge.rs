@@ -207,6 +207,7 @@ fn lack(spec: &Spec) -> &'static str {
     match spec.needs {
         Needs::Nothing => "no server is in use",
         Needs::Pool => "it is for Stratum pools",
+        Needs::StratumV2 => "it is for Stratum V2 pools",
         Needs::Http | Needs::OwnBlocks => "it is for nodes and other HTTP servers",
         Needs::HttpWithoutUser => "it is for a node that has no user",
         Needs::Tls => "no server has TLS; write stratum+ssl:// or https://",

@@ -171,7 +171,7 @@ fn safest_of_run(drafts: &[Draft], urls: &[Placed], last: usize) -> usize {
     let is_safer = |&nth: &usize| {
         let other = &drafts[nth];
         other.url.protocol == own.url.protocol
-            && !(other.has_user() || own.has_user())
+            && !(other.url.is_v2 || other.has_user() || own.has_user())
             && exposure(&other.url, &own.url).is_some()
     };
     run.filter(is_safer).max_by_key(|&nth| drafts[nth].url.tls).unwrap_or(last)

@@ -5,8 +5,8 @@ use anyhow::{Result, anyhow, bail, ensure};
 use super::flags::{FlagUse, values_of};
 use super::layer::{Layer, Pool};
 use super::logins::{
-    Draft, LooseSecret, PASS, PASS_FILE, PASSWORD_VARIABLE, URL, USER, any_scheme, exposure,
-    read_password,
+    Draft, LooseSecret, NO_PASSWORD, PASS, PASS_FILE, PASSWORD_VARIABLE, URL, USER, any_scheme,
+    exposure, read_password,
 };
 use super::placement::Line;
 use crate::chains::AlgorithmId;
@@ -217,6 +217,7 @@ impl Gathered {
             draft.login.user.is_some()
                 && draft.login.password.is_none()
                 && !draft.was_denied_password
+                && !draft.url.is_v2
         };
         let is_account = |draft: &Draft, other: &Draft| {
             draft.url.protocol == other.url.protocol && draft.login.user == other.login.user
@@ -279,6 +280,8 @@ impl Gathered {
         for draft in &self.drafts {
             let Draft { url, login, values, .. } = draft;
             let takes_xnsub = url.protocol == Protocol::Stratum;
+            let has_password =
+                login.password.as_ref().is_some_and(|password| password.reveal() != NO_PASSWORD);
             let parts = [
                 ("the path in its URL", !url.takes_path && !url.path.trim_matches('/').is_empty()),
                 (
@@ -287,6 +290,7 @@ impl Gathered {
                 ),
                 ("#xnsub", url.extranonce_subscribe && !takes_xnsub),
                 ("a password without a user", login.user.is_none() && login.password.is_some()),
+                ("a password", url.is_v2 && has_password),
             ];
             let parts = parts.into_iter().filter(|&(_, is_unused)| is_unused).map(|(part, _)| part);
             let keys = values
