@@ -5,6 +5,7 @@ use ruint::aliases::U256;
 use super::header::Header;
 use super::network::Coin;
 use super::rolling::Headers;
+use crate::chains::common::Syntax;
 use crate::chains::common::target::{Scale, Target};
 use crate::engine::{self, Index, ReportThreshold, Score, Searcher, Space};
 use crate::opencl;
@@ -18,6 +19,7 @@ pub trait ProofOfWork: opencl::KernelSpec<Job = Job> + Copy + Send + Sync + 'sta
     const GENESIS: &str;
     /// How much easier a pool's difficulty 1 is than the chain's, as a power of two.
     const POOL_DISCOUNT: i32;
+    const SYNTAX: Syntax = Syntax::STANDARD;
 
     /// The proof-of-work hash, computed by the reference code.
     fn hash(header: &Header) -> U256;

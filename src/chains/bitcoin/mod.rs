@@ -25,7 +25,9 @@ pub use self::scrypt::Scrypt;
 pub use self::sha256d::Sha256d;
 use super::common::scan::NONCES;
 use super::common::target::Target;
-use super::common::{Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, report};
+use super::common::{
+    Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, Syntax, report,
+};
 use crate::engine::{Index, KnownAnswer, Searcher, Verified};
 use crate::net::{self, Protocol, Server};
 use crate::opencl;
@@ -44,6 +46,8 @@ fn read<P: ProofOfWork>(input: &HeaderInput) -> Result<(Header, Result<Target>)>
 
 impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
     type Job = Job;
+
+    const SYNTAX: Syntax = P::SYNTAX;
 
     fn name(&self) -> &'static str {
         P::NAME
@@ -97,6 +101,9 @@ impl<P: ProofOfWork> Algorithm for Bitcoin<P> {
         let nodes = node::Setup::<P>::new(settings)?;
         let proof_of_work = self.0;
         let source = move |server: Server| match server.url.protocol {
+            Protocol::Stratum if server.url.is_v2 => {
+                net::pool::v2::source(stratum::Jobs(proof_of_work), server)
+            }
             Protocol::Stratum => net::pool::source(stratum::Jobs(proof_of_work), server),
             Protocol::Http => Ok(nodes.source(server)),
         };

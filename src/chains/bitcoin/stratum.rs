@@ -1,4 +1,4 @@
-//! How this family's jobs and shares are written in Stratum.
+//! How this family's jobs and shares are written in Stratum V1 and V2.
 
 use anyhow::{Result, ensure};
 
@@ -6,7 +6,9 @@ use super::ProofOfWork;
 use super::header::Header;
 use super::job::{Job, difficulty_one};
 use super::rolling::{Coinbase, Rolling};
+use crate::chains::common::target::Target;
 use crate::engine::Verified;
+use crate::net::pool::v2::{HeaderFormat, HeaderWork, MerkleRoot, Solution};
 use crate::net::pool::{JobFormat, Params, PoolQuirks, Terms};
 
 /// How far the time is rolled once the extranonce has run out. Pools allow about two hours.
@@ -75,6 +77,39 @@ impl<P: ProofOfWork> JobFormat for Jobs<P> {
         let numbers = [header.time(), header.nonce()].into_iter().chain(version_bits);
         let extranonce = hex::encode(job.headers.extranonce_at(index));
         [extranonce].into_iter().chain(numbers.map(|number| format!("{number:08x}"))).collect()
+    }
+}
+
+impl<P: ProofOfWork> HeaderFormat for Jobs<P> {
+    fn header_job(&self, work: HeaderWork) -> Result<Job> {
+        let mut header = Header::from_fields(work.version, work.parent, work.time, work.bits);
+        let mut rolling = Rolling::default();
+        if work.may_roll_version {
+            rolling.version_mask = VERSION_BITS;
+        }
+        match work.merkle_root {
+            MerkleRoot::Fixed(root) => header = header.with_merkle_root(root),
+            MerkleRoot::OfCoinbase { before, extranonce_size, after, path: branch } => {
+                let first_extranonce = fastrand::u64(..);
+                rolling.coinbase =
+                    Some(Coinbase { before, extranonce_size, first_extranonce, after, branch });
+            }
+        }
+        let mut job = Job::new::<P>(header, Target::new(work.target)?);
+        job.scale = difficulty_one(P::POOL_DISCOUNT);
+        job.headers.rolling = rolling;
+        Ok(job)
+    }
+
+    fn solution(&self, winner: &Verified<Job>) -> Solution {
+        let headers = &winner.job().headers;
+        let header = headers.header_at(*winner.proof());
+        Solution {
+            version: header.version(),
+            time: header.time(),
+            nonce: header.nonce(),
+            extranonce: headers.extranonce_at(*winner.proof()),
+        }
     }
 }
 

@@ -26,7 +26,16 @@ pub struct Outgoing {
 impl JsonLines {
     /// How a connection begins can show that its URL has the wrong scheme.
     async fn read_line(&mut self) -> Result<String> {
-        let line = self.lines.read().await;
+        let line = match self.has_heard_json {
+            true => self.lines.read().await,
+            false => match self.lines.peek().await {
+                Ok(bytes) if is_v2_handshake(bytes) => {
+                    bail!("the pool answers in Stratum V2; write stratum2+tcp://HOST:PORT/KEY")
+                }
+                Ok(_) => self.lines.read().await,
+                Err(error) => Err(error),
+            },
+        };
         self.has_heard_json |= line.as_ref().is_ok_and(|line| line.starts_with('{'));
         match line {
             _ if self.has_heard_json => line,
@@ -39,6 +48,12 @@ impl JsonLines {
             _ => line,
         }
     }
+}
+
+/// A V2 pool takes any 64 bytes for a greeting, and answers them.
+fn is_v2_handshake(bytes: &[u8]) -> bool {
+    bytes.len() == noise_sv2::INITIATOR_EXPECTED_HANDSHAKE_MESSAGE_SIZE
+        && str::from_utf8(bytes).is_err()
 }
 
 impl Transport for JsonLines {

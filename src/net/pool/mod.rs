@@ -14,6 +14,7 @@ mod share_time;
 #[cfg(any(test, fuzzing))]
 pub mod tests;
 mod v1;
+pub mod v2;
 
 use anyhow::{Result, ensure};
 

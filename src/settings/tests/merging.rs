@@ -90,6 +90,8 @@ fn what_has_no_effect_is_warned_of() {
         ("-o h:1 -u a --cookie file", "", "--cookie has no effect"),
         ("-o h:1 -u a --coinbase-addr 1A", "", "--coinbase-addr has no effect"),
         ("-o h:1 -u a --tls-cert file", "", "no server has TLS"),
+        ("-o stratum2+tcp://h:1/key -u a -p secret", "", "a password has no effect"),
+        ("-o h:1 -u a --standard-channel", "", "it is for Stratum V2 pools"),
         ("-o http://h --allow-redirect h", "", "it is for Stratum pools"),
         ("", "pass = '1'\nurl = 'a@h:1'", "the file's password has no effect"),
         ("--local -u a", "", "no server is in use"),
@@ -111,6 +113,7 @@ fn what_has_no_effect_is_warned_of() {
     for (line, file) in [
         ("-o h:1/ -u a -o http://h/wallet --coinbase-addr 1A --cookie file", ""),
         ("-a ethash -o stratum2+tcp://a@h:1/rig1 -R", ""),
+        ("-o stratum2+tcp://h:1/key -u a -p x --standard-channel", ""),
         ("ORECART_API_TOKEN=t ORECART_BLOCK_DIR=d ORECART_PASS=p --local --block-interval 1", ""),
         (
             "",
@@ -123,5 +126,5 @@ fn what_has_no_effect_is_warned_of() {
 
 #[test]
 fn a_family_has_schemes_of_its_own() {
-    assert!(refusal("-o stratum2+tcp://a@h:1", "").contains("is for -a ethash"));
+    assert!(refusal("-o stratum1+tcp://a@h:1", "").contains("is for -a ethash"));
 }

@@ -12,8 +12,9 @@ use super::header::Header;
 use super::job::Job;
 use super::network::{BITCOIN, Coin};
 use super::{ProofOfWork, merkle, sha256};
-use crate::chains::common::scan;
+use crate::chains::common::{Syntax, scan};
 use crate::engine::{Index, Inline, Lease, Searcher};
+use crate::net::pool::v2;
 use crate::opencl::{self, Compiler, SourceFile, TuningParam, Variant};
 use crate::simd::Simd;
 
@@ -34,6 +35,7 @@ impl ProofOfWork for Sha256d {
         3ba3edfd7a7b12b27ac72c3e67768f617fc81bc3888a51323a9fb8aa4b1e5e4a\
         29ab5f49ffff001d1dac2b7c";
     const POOL_DISCOUNT: i32 = 0;
+    const SYNTAX: Syntax = Syntax { read_scheme: v2::read_scheme, ..Syntax::STANDARD };
 
     fn hash(header: &Header) -> U256 {
         U256::from_le_bytes(merkle::sha256d(&[header.bytes()]))

@@ -10,11 +10,14 @@ use crate::chains::bitcoin::stratum::Jobs;
 use crate::chains::bitcoin::{Bitcoin, ProofOfWork, Scrypt, Sha256d};
 use crate::net::pool::tests::fuzz as pool;
 use crate::net::pool::tests::fuzz::{call, play_v1, reply};
+use crate::net::pool::v2::tests::fuzz as v2;
 use crate::tests::fuzz::{Target, texts};
 
 pub const TARGETS: &[Target] = &[
     Target { name: "bitcoin-stratum", seeds: sessions, run: |input| play_v1(Jobs(Sha256d), input) },
     Target { name: "scrypt-stratum", seeds: sessions, run: |input| play_v1(Jobs(Scrypt), input) },
+    Target { name: "stratum-v2", seeds: v2::seeds, run: |input| v2::play(Jobs(Sha256d), input) },
+    Target { name: "stratum-v2-frames", seeds: v2::seeds, run: v2::framing },
     Target { name: "bitcoin-address", seeds: addresses, run: address },
     Target {
         name: "bitcoin-header",

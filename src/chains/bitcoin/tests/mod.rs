@@ -1,3 +1,5 @@
 pub mod fuzz;
 #[cfg(test)]
 mod known_answers;
+#[cfg(test)]
+mod stratum_v2;

@@ -1,0 +1,43 @@
+//! The key that ends a pool's URL. It belongs to the authority that signs the pool's certificates.
+
+use anyhow::{Context, Result, bail, ensure};
+use noise_sv2::Initiator;
+use percent_encoding::percent_decode_str;
+use sha2::{Digest, Sha256};
+
+use crate::net::ServerUrl;
+
+const PREFIX: [u8; 2] = [1, 0];
+const CHECKSUM_BYTES: usize = 4;
+/// A key has 51. Base58 takes quadratic time, so far longer text is not decoded.
+const MAX_CHARS: usize = 100;
+
+/// The start of a handshake that only this URL's pool can finish.
+pub fn initiator(url: &ServerUrl) -> Result<Box<Initiator>> {
+    let path = percent_decode_str(&url.path).decode_utf8_lossy();
+    let text = path.trim_matches(|character: char| character == '/' || character.is_whitespace());
+    ensure!(
+        !text.is_empty(),
+        "Stratum V2 needs the pool's key, as in stratum2+tcp://HOST:PORT/KEY; if the pool is for another algorithm, name that with -a"
+    );
+    Initiator::from_raw_k(decode(text)?).ok().context("the key is not a point of secp256k1")
+}
+
+pub fn decode(text: &str) -> Result<[u8; 32]> {
+    let bytes = (text.len() <= MAX_CHARS).then(|| bs58::decode(text).into_vec().ok()).flatten();
+    let (body, checksum) = bytes
+        .as_ref()
+        .and_then(|bytes| bytes.split_last_chunk::<CHECKSUM_BYTES>())
+        .context("what follows the port is not a key, which is 51 characters of base58")?;
+    ensure!(
+        Sha256::digest(Sha256::digest(body)).starts_with(checksum),
+        "the key's checksum is wrong; look for a missing character, or one in the wrong case"
+    );
+    match body.strip_prefix(&PREFIX).and_then(|key| key.try_into().ok()) {
+        Some(key) => Ok(key),
+        None if body.len() == 32 => bail!(
+            "the key is of the old kind, for a handshake that Stratum V2 no longer has; ask the pool for its newer URL"
+        ),
+        None => bail!("the key is not a Stratum V2 pool's public key"),
+    }
+}
