@@ -41,6 +41,14 @@ need_conda_package() {
     micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "$2"
 }
 
+# Takes the NAME@VERSION of a crate with a program of that name, and puts it on PATH, unoptimised.
+need_crate() {
+    export PATH="$tools/crates/bin:$PATH"
+    grep -qsF "\"${1/@/ } " "$tools/crates/.crates.toml" && return
+    echo "Installing into $tools/crates: $1"
+    CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --no-default-features --root "$tools/crates" "$1"
+}
+
 # Takes one NAME@VERSION, and lets Node.js find it. Install scripts are not run.
 need_node_package() {
     command -v npm >/dev/null || need_packages nodejs npm || return

@@ -29,6 +29,8 @@ need_python_packages pyasic==0.79.0 pyethminer==0.4.0 || leave_out api_clients "
 need_packages chromium || leave_out chromium "this system has no chromium package."
 need_packages prometheus || leave_out prometheus_ "this system has no prometheus package."
 need_node_package foundation-stratum@0.0.42 || leave_out foundation_stratum "the pool server did not install."
+{ need_packages capnproto libcapnp-dev && need_crate pool_sv2@0.7.0; } ||
+    leave_out pool_sv2_ "Stratum V2's reference pool did not build."
 
 # These depend on the machine rather than on anything that could be installed.
 if [ -z "${ORECART_VECTORS:-}" ]; then

@@ -1,12 +1,12 @@
 //! Real nodes, a real pool, and Bitcoin Core's consensus rules, all on private chains.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use crate::support::bitcoin_core::BitcoinCore;
 use crate::support::http::result;
 use crate::support::litecoin::{Litecoin, PASSWORD, USER};
 use crate::support::miner::{Miner, command, run};
@@ -140,28 +140,13 @@ fn litecoind_takes_shares_from_foundation_stratum_as_its_tip() {
 #[test]
 #[ignore = "needs Python and py-bitcoinkernel"]
 fn bitcoinkernel_accepts_blocks_at_heights_1_to_130() {
-    let mut python = Command::new("python3");
-    python
-        .arg(format!("{COUNTERPARTS}/bitcoin_core.py"))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped());
-    let mut judge = Process(python.spawn().unwrap());
-    let pipes = Mutex::new((
-        judge.0.stdin.take().unwrap(),
-        BufReader::new(judge.0.stdout.take().unwrap()).lines(),
-    ));
-    let height_after = std::sync::Arc::new(move |block: &str| {
-        let (input, answers) = &mut *pipes.lock();
-        writeln!(input, "{block}").unwrap();
-        answers.next().unwrap().unwrap().parse::<usize>().unwrap()
-    });
-
+    let judge = Mutex::new(BitcoinCore::start());
     let chain = Chain::new(json!({}));
     let ours = chain.clone();
-    let theirs = height_after.clone();
     let node = chain.serve_with(move |call| {
         let block = call.params[0].as_str().filter(|_| call.method == "submitblock")?;
-        (theirs(block) != ours.height() + 1).then(|| result(json!("refused by Bitcoin Core")))
+        (judge.lock().height_after(block) != ours.height() + 1)
+            .then(|| result(json!("refused by Bitcoin Core")))
     });
     let output =
         run(&crate::solo::arguments(&node, "--blocks 130 --coinbase-sig orecart --time-limit 100"))

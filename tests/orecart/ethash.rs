@@ -84,7 +84,8 @@ fn bad_ethash_arguments_name_their_fault() {
         (format!("solve -a etchash {BLOCK_1} --network kotti"), "not classic, mordor"),
         (format!("solve -a scrypt {BLOCK_1}"), "takes a whole header"),
         ("bench -a ethash -d cpu --height 61440000".into(), "epoch 2048"),
-        ("mine -o stratum2+tcp://u@127.0.0.1:1".into(), "is for -a ethash"),
+        ("mine -o stratum1+tcp://u@127.0.0.1:1".into(), "is for -a ethash"),
+        ("mine -o stratum2+tcp://u@127.0.0.1:1".into(), "name that with -a"),
         ("mine -a ethash -P u@127.0.0.1:1 -P exit".into(), "leave out -P exit"),
     ] {
         run(&arguments).exits(2).says(cause);

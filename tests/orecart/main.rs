@@ -37,6 +37,8 @@ mod progpow;
 #[cfg(target_os = "linux")]
 mod secrets;
 mod solo;
+mod stratum_v2;
+mod stratum_v2_reference;
 mod support;
 mod test_chains;
 mod transports;

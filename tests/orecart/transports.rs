@@ -105,7 +105,7 @@ fn a_redirect_keeps_tls_and_the_pin() {
 }
 
 /// Does a SOCKS5 proxy's side of the handshake, and returns the login and the name that it was given.
-fn socks_handshake(socket: &mut TcpStream) -> [String; 3] {
+pub fn socks_handshake(socket: &mut TcpStream) -> [String; 3] {
     let field = |socket: &mut TcpStream, skip: usize| {
         let mut head = vec![0; skip + 1];
         socket.read_exact(&mut head).unwrap();

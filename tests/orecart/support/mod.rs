@@ -1,18 +1,24 @@
+pub mod bitcoin_core;
 pub mod chromium;
 pub mod dcrd;
 pub mod ethash;
 #[cfg(target_os = "linux")]
 pub mod faults;
 pub mod http;
+#[path = "../../../examples/template_provider/link.rs"]
+pub mod link;
 pub mod litecoin;
 pub mod miner;
 pub mod node;
 pub mod pool;
 pub mod progpow;
+#[path = "../../../examples/template_provider/provider.rs"]
+pub mod provider;
 pub mod rig;
 pub mod signum;
 pub mod tls;
 pub mod tmux;
+pub mod v2_pool;
 
 use std::time::{Duration, Instant};
 
