@@ -10,15 +10,16 @@ use crate::engine::{Job, Lease, Preparation};
 use crate::simd::{Level, Simd};
 
 /// Instructions for each piece of work, with SSE2 and with AVX2: the levels that Valgrind runs.
+/// They include a launch's setting up, which a test build does not inline.
 const USUAL: [(&str, [u64; 2]); 8] = [
-    ("sha256d", [2226, 766]),
-    ("scrypt", [1_248_605, 531_495]),
-    ("decred-blake3", [387, 191]),
-    ("decred-blake256", [917, 497]),
-    ("ethash", [16_914, 6831]),
-    ("kawpow", [412_390, 212_539]),
-    ("fermat", [187_782, 89_575]),
-    ("signum scan", [2113, 952]),
+    ("sha256d", [2309, 803]),
+    ("scrypt", [1_230_377, 535_869]),
+    ("decred-blake3", [667, 337]),
+    ("decred-blake256", [1481, 783]),
+    ("ethash", [17_427, 7977]),
+    ("kawpow", [430_388, 237_590]),
+    ("fermat", [171_100, 84_995]),
+    ("signum scan", [2186, 997]),
 ];
 /// Room for another version of the compiler.
 const ALLOWED: f64 = 1.25;
@@ -140,7 +141,10 @@ fn objdump_counts_no_call_of_a_vector_intrinsic() {
         }
     }
     callers.dedup();
-    // The test of the lanes need not be fast.
-    callers.retain(|name| !name.contains("simd::tests"));
+    // The test of the lanes need not be fast, and these two crates are not ours to tune.
+    let is_excused = |name: &str| {
+        ["simd::tests", "poly1305::", "memchr::"].iter().any(|part| name.contains(part))
+    };
+    callers.retain(|name| !is_excused(name));
     assert!(matches!(callers[..], [only] if only.contains("::out_of_line")), "{callers:#?}");
 }
