@@ -52,6 +52,7 @@ pub use snapshot::{
     Counts, DeviceInfo, DeviceSnapshot, DeviceState, Sensors, ServerSnapshot, ServerState, Snapshot,
 };
 pub use source_handle::SourceHandle;
+pub use stats::RATE_WINDOW;
 pub use supervisor::{INSPECTION_PERIOD, Supervisor, WorkerContext};
 pub use verdict::Verdict;
 pub use verdict_log::{Outcome, VerdictLog};

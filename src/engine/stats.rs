@@ -11,7 +11,7 @@ use super::{
 
 const HASH_RATE: &str = "H/s";
 /// The period over which the recent rate is averaged.
-const WINDOW: Duration = Duration::from_secs(10);
+pub const RATE_WINDOW: Duration = Duration::from_secs(10);
 const SAMPLE_SPACING: Duration = Duration::from_millis(250);
 
 /// One finished launch.
@@ -242,7 +242,7 @@ impl DeviceStats {
         if self.samples.back().is_some_and(|&(at, _)| now - at >= SAMPLE_SPACING) {
             self.samples.push_back((now, self.searched));
         }
-        while self.samples.get(1).is_some_and(|&(at, _)| now - at >= WINDOW) {
+        while self.samples.get(1).is_some_and(|&(at, _)| now - at >= RATE_WINDOW) {
             self.samples.pop_front();
         }
 
@@ -271,10 +271,10 @@ impl DeviceStats {
     }
 
     fn recent_rate(&self, now: Instant) -> f64 {
-        let before_window = self.samples.iter().rev().find(|&&(at, _)| now - at >= WINDOW);
+        let before_window = self.samples.iter().rev().find(|&&(at, _)| now - at >= RATE_WINDOW);
         match (before_window.or(self.samples.front()), self.active) {
-            (Some(&(at, searched)), Some((_, last))) if now - last < WINDOW => {
-                per_second(self.searched - searched, (now - at).min(WINDOW + SAMPLE_SPACING))
+            (Some(&(at, searched)), Some((_, last))) if now - last < RATE_WINDOW => {
+                per_second(self.searched - searched, (now - at).min(RATE_WINDOW + SAMPLE_SPACING))
             }
             _ => 0.0,
         }
