@@ -21,7 +21,9 @@ struct Arguments {
 fn main() -> std::io::Result<()> {
     let Arguments { port, seconds } = Arguments::parse();
     let mut provider = provider::Provider::new(seconds.map(Duration::from_secs));
-    for socket in TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.incoming() {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))?;
+    eprintln!("waiting for a pool at {}", listener.local_addr()?);
+    for socket in listener.incoming() {
         provider.serve(socket?, |block| println!("{}", hex::encode(block)));
     }
     Ok(())

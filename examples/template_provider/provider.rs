@@ -1,5 +1,6 @@
 //! Gives a Stratum V2 pool templates for empty blocks, in place of a node.
 
+use std::io::ErrorKind;
 use std::net::TcpStream;
 use std::time::{Duration, SystemTime};
 
@@ -35,6 +36,17 @@ fn sha256d(bytes: &[u8]) -> [u8; 32] {
     Sha256::digest(Sha256::digest(bytes)).into()
 }
 
+/// None if the pool hangs up. It has nothing to say while it finds no blocks.
+fn wait(link: &mut Link, time: Duration) -> Option<()> {
+    link.socket.set_read_timeout(Some(time)).ok()?;
+    match link.socket.peek(&mut [0]) {
+        Err(error) if [ErrorKind::WouldBlock, ErrorKind::TimedOut].contains(&error.kind()) => {
+            Some(())
+        }
+        _ => link.read().map(drop),
+    }
+}
+
 impl Provider {
     pub fn new(interval: Option<Duration>) -> Self {
         let tip = hex::FromHex::from_hex(REGTEST_GENESIS).unwrap();
@@ -54,11 +66,9 @@ impl Provider {
             self.send_parent(&mut link);
             self.tip = match self.interval {
                 Some(interval) => {
-                    std::thread::sleep(interval / 2);
+                    wait(&mut link, interval / 2)?;
                     self.send_template(&mut link, false);
-                    std::thread::sleep(interval / 2);
-                    // A write to a pool that has gone leaves an error on the socket.
-                    link.socket.peer_addr().ok()?;
+                    wait(&mut link, interval / 2)?;
                     sha256d(&self.tip)
                 }
                 None => {

@@ -9,7 +9,7 @@ use super::{Job, Reporter, Verdict, Verified};
 pub enum Outcome {
     Share(Verdict),
     Block(Verdict),
-    /// It passed over a share to refuse a later one. A pool that accepts in batches shows in this
+    /// It has had time to refuse a share, and has not. A pool that accepts in batches shows in this
     /// way, long before it says so, that it takes our work.
     NotRefused,
     /// It gave no verdict, for this reason.

@@ -46,6 +46,8 @@ struct Run {
     last_counted: Option<Instant>,
     last_reason: String,
     has_reconnected: bool,
+    /// Only an acceptance ends it.
+    is_barred: bool,
     times_left: u32,
 }
 
@@ -64,11 +66,15 @@ impl Judge {
                 *run = Run::default();
                 return;
             }
+            Outcome::NotRefused if run.is_barred => return,
             Outcome::NotRefused => {
                 *run = Run::default();
                 return;
             }
-            Outcome::Barred(reason) => (LEAVE_AT, reason),
+            Outcome::Barred(reason) => {
+                run.is_barred = true;
+                (LEAVE_AT, reason)
+            }
             _ if !is_new => return,
             Outcome::Silence(reason) | Outcome::Block(Verdict::Rejected(reason)) => (GRAVE, reason),
             Outcome::Share(Verdict::Rejected(reason) | Verdict::Stale(reason))
@@ -166,6 +172,14 @@ mod tests {
     fn one_acceptance_clears_the_fault_and_the_rests() {
         let story = [vec![REJECTED; 14], vec![ACCEPTED], vec![REJECTED; 12]].concat();
         assert_eq!(remedies(story, SPACING)[3..], [(23, Remedy::Reconnect), (27, leave(1))]);
+    }
+
+    #[test]
+    fn a_share_that_is_not_refused_ends_a_run_of_refusals_but_not_a_bar() {
+        let scatter = [STALE, STALE, Outcome::NotRefused].into_iter().cycle().take(300);
+        assert_eq!(remedies(scatter, SPACING), []);
+        let barred = [Outcome::Barred(String::new()), Outcome::NotRefused, STALE, STALE];
+        assert_eq!(remedies(barred, SPACING), [(1, leave(1)), (4, leave(2))]);
     }
 
     #[test]

@@ -9,8 +9,10 @@ use futures_util::future::LocalBoxFuture;
 use super::options::Options;
 use crate::engine::{Job, SourceHandle};
 
-/// How long a stalled server is passed over, in work timeouts. Each new try may waste one.
-const REST_IN_TIMEOUTS: u32 = 6;
+/// How long a stalled server is passed over, in units of the time that each new try may waste.
+const REST_FACTOR: u32 = 6;
+/// A longer silence probably includes time on standby.
+const MAX_WASTE: Duration = Duration::from_secs(30 * 60);
 
 /// One server, spoken to in one protocol.
 pub trait Source<J: Job> {
@@ -39,11 +41,12 @@ pub struct Stalled {
 
 impl Stalled {
     pub fn new(options: &Options) -> Self {
-        Self { rest: options.work_timeout * REST_IN_TIMEOUTS, ignored_shares: None }
+        Self { rest: options.work_timeout * REST_FACTOR, ignored_shares: None }
     }
 
-    pub fn ignoring(shares: usize, options: &Options) -> Self {
-        Self { ignored_shares: Some(shares), ..Self::new(options) }
+    /// For a pool that has left these shares unanswered, over this time.
+    pub fn ignoring(shares: usize, wasted: Duration) -> Self {
+        Self { rest: wasted.min(MAX_WASTE) * REST_FACTOR, ignored_shares: Some(shares) }
     }
 }
 

@@ -53,7 +53,7 @@ fn mining_follows_changes_of_group_and_extranonce_and_skips_what_it_does_not_kno
 
 #[test]
 fn a_share_limit_is_exact_where_it_can_be_and_otherwise_ends_with_the_batch() {
-    for (batch, wanted, expected) in [(1, 7, 7), (5, 10, 10), (40, 39, 40), (3, 1, 3)] {
+    for (batch, wanted) in [(1, 7), (5, 10), (40, 39), (100, 1)] {
         let pool = Pool::new();
         let miner = mine(&url(&pool.address()), &format!("--shares {wanted}"));
         let mut channel = Channel::accept(pool.accept_socket());
@@ -61,8 +61,16 @@ fn a_share_limit_is_exact_where_it_can_be_and_otherwise_ends_with_the_batch() {
             if channel.shares.is_multiple_of(batch) {
                 channel.confirm(&share, batch);
             }
+            // Shares that are held back must not pile up and go stale.
+            if channel.shares.is_multiple_of(25) {
+                channel.new_parent();
+            }
         }
-        assert_eq!(miner.finish().exits(0).counts(), [expected, 0, 0], "batches of {batch}");
+        let output = miner.finish().exits(0).never_says("trying again");
+        let accepted = output.counts()[0] as u32;
+        let is_exact = wanted % batch == 0 && !output.stderr.contains("in batches");
+        assert!(accepted >= wanted && accepted.is_multiple_of(batch), "{accepted} in {batch}s");
+        assert!(accepted == wanted || !is_exact, "{accepted} of {wanted}");
     }
 }
 

@@ -185,8 +185,59 @@ fn a_pool_is_a_dead_end_only_when_it_has_ignored_many_shares_for_long() {
         wait(&mut client, 299).err().map(|error| error.downcast::<Stalled>().unwrap().to_string())
     };
     assert_eq!([outcome(0, MIN_IGNORED), outcome(100, 200)], [None, None]);
-    assert_eq!(outcome(0, 51).unwrap(), "the pool has confirmed none of the last 51 shares");
+    assert_eq!(outcome(0, 129).unwrap(), "the pool has confirmed none of the last 129 shares");
     assert!(outcome(100, 201).is_some());
+}
+
+#[test]
+fn a_pool_that_hangs_up_is_still_held_to_the_shares_that_it_has_ignored() {
+    let memory = Default::default();
+    let outcome_of_connection = || {
+        let mut client = Client::new(Jobs(Sha256d), &server(false), &memory);
+        client.receive([pool::setup(0)].into_iter().chain(opening(1))).unwrap();
+        send_shares(&mut client, 100);
+        wait(&mut client, 200)?;
+        client.receive([pool::extended_job(2, false)]).unwrap();
+        wait(&mut client, 200)
+    };
+    assert_eq!([(); 3].map(|()| outcome_of_connection().is_ok()), [true, false, true]);
+}
+
+#[test]
+fn late_shares_with_good_ones_between_them_are_not_a_run() {
+    let mut client = mining();
+    let old = client.job.clone().unwrap();
+    client.receive([pool::extended_job(2, true), pool::parent(2)]).unwrap();
+    for _ in 0..3 {
+        wait(&mut client, 1).unwrap();
+        send_shares(&mut client, 1);
+        wait(&mut client, 1).unwrap();
+        (0..2).for_each(|nonce| client.submit(Verified::of(&old, nonce)));
+    }
+    assert_eq!((letters(&client), client.outcomes.len()), ("s".repeat(6), 3));
+}
+
+#[test]
+fn a_block_with_no_answer_is_reported_and_not_taken_for_counted() {
+    let mut client = connect(false);
+    let mut frames = opening(1);
+    frames[2].payload[44..].copy_from_slice(&0x207f_ffff_u32.to_le_bytes());
+    client.receive([pool::setup(0)].into_iter().chain(frames)).unwrap();
+    send_shares(&mut client, 40);
+    wait(&mut client, 15).unwrap();
+    let is_warning = |event: &&Event| matches!(event, Event::Warning { .. });
+    let warnings = client.events.iter().filter(is_warning).count();
+    let blocks = client.session.close();
+    assert!(blocks.iter().all(|winner| winner.score().block.is_some()));
+    assert!(warnings == blocks.len() && warnings > 0, "{warnings} for {}", blocks.len());
+}
+
+#[test]
+fn a_repeated_job_is_no_sign_of_life() {
+    let mut client = mining();
+    wait(&mut client, 200).unwrap();
+    client.receive(opening(1)[1..].to_vec()).unwrap();
+    assert!(wait(&mut client, 100).unwrap_err().is::<Stalled>());
 }
 
 #[test]
@@ -258,9 +309,9 @@ fn the_time_is_never_rolled_and_the_version_only_where_all_allow_it() {
 
 #[test]
 fn a_wrong_guess_at_the_rate_reopens_the_channel_once() {
-    let known_rate = Default::default();
+    let memory = Default::default();
     let connect = || {
-        let mut client = Client::new(Jobs(Sha256d), &server(false), &known_rate);
+        let mut client = Client::new(Jobs(Sha256d), &server(false), &memory);
         client.receive([pool::setup(0)].into_iter().chain(opening(1))).unwrap();
         client
     };

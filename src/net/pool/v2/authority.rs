@@ -36,7 +36,7 @@ pub fn decode(text: &str) -> Result<[u8; 32]> {
     match body.strip_prefix(&PREFIX).and_then(|key| key.try_into().ok()) {
         Some(key) => Ok(key),
         None if body.len() == 32 => bail!(
-            "the key is of the old kind, for a handshake that Stratum V2 no longer has; ask the pool for its newer URL"
+            "the key is of the old kind, for a handshake that Stratum V2 no longer has; ask the pool for its newer URL (or is this its secret key?)"
         ),
         None => bail!("the key is not a Stratum V2 pool's public key"),
     }

@@ -1,6 +1,7 @@
 //! A channel's jobs: those that wait for a parent, and those whose shares count.
 
 use std::collections::VecDeque;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -73,6 +74,8 @@ pub struct LiveJob<J> {
     pub job: Arc<J>,
     /// The hashes that a share takes on average.
     pub work: f64,
+    /// Equal for a job that the pool repeats.
+    pub fingerprint: u64,
 }
 
 pub struct Channel<F: HeaderFormat> {
@@ -133,7 +136,7 @@ impl<F: HeaderFormat> Channel<F> {
 
     fn start(&mut self, offer: Offer, parent: Parent, time: u32) -> Result<()> {
         let target = self.grant.target;
-        let job = self.format.header_job(HeaderWork {
+        let header = HeaderWork {
             version: offer.version,
             may_roll_version: self.may_roll_version && offer.may_roll_version,
             parent: parent.hash,
@@ -141,11 +144,13 @@ impl<F: HeaderFormat> Channel<F> {
             time,
             bits: parent.bits,
             target,
-        })?;
+        };
+        let fingerprint = BuildHasherDefault::<DefaultHasher>::new().hash_one((offer.id, &header));
+        let job = self.format.header_job(header)?;
         let work = 2_f64.powi(256) / (f64::from(target) + 1.0);
         self.live.retain(|old| old.id != offer.id);
         self.live.truncate(MAX_JOBS - 1);
-        self.live.push_front(LiveJob { id: offer.id, job: Arc::new(job), work });
+        self.live.push_front(LiveJob { id: offer.id, job: Arc::new(job), work, fingerprint });
         Ok(())
     }
 }

@@ -14,6 +14,7 @@ pub trait HeaderFormat: JobFormat {
 }
 
 /// A block header but for its nonce. Its time may not be rolled.
+#[derive(Hash)]
 pub struct HeaderWork {
     pub version: u32,
     pub may_roll_version: bool,
@@ -26,6 +27,7 @@ pub struct HeaderWork {
     pub target: U256,
 }
 
+#[derive(Hash)]
 pub enum MerkleRoot {
     Fixed([u8; 32]),
     /// It follows from the coinbase, which has room for an extranonce of ours.

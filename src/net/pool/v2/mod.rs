@@ -5,6 +5,7 @@ mod channel;
 mod codec;
 mod format;
 mod handshake;
+mod memory;
 mod messages;
 mod session;
 mod shares;
@@ -12,11 +13,10 @@ mod shares;
 pub mod tests;
 mod transport;
 
-use std::rc::Rc;
-
 use anyhow::{Context, Result, ensure};
 
 pub use self::format::{HeaderFormat, HeaderWork, MerkleRoot, Solution};
+use self::memory::{MIN_IGNORED, SharedMemory};
 use self::session::{MAX_TEXT_BYTES, Session};
 use crate::net::{Protocol, Scheme, Server, Source};
 
@@ -48,9 +48,11 @@ pub fn source<F: HeaderFormat + Clone + 'static>(
             text.len()
         );
     }
-    let advice = "check the user name, and ask the pool what its refusals mean".into();
-    let known_rate = Rc::default();
+    let advice = format!(
+        "check the user name, or raise --work-timeout if the pool confirms over {MIN_IGNORED} shares at a time"
+    );
+    let memory = SharedMemory::default();
     super::source_of(server, advice, move |server, attempt| {
-        Session::start(format.clone(), server, &known_rate, attempt.now)
+        Session::start(format.clone(), server, &memory, attempt.now)
     })
 }

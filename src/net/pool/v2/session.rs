@@ -1,8 +1,6 @@
 //! One connection to a Stratum V2 pool: set up, open a channel, then jobs one way and shares the other.
 
-use std::cell::Cell;
 use std::collections::HashSet;
-use std::rc::Rc;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
@@ -17,13 +15,13 @@ use ruint::aliases::U256;
 use super::channel::{Channel, Grant, Offer};
 use super::codec::Frame;
 use super::format::{HeaderFormat, Solution};
+use super::memory::SharedMemory;
 use super::messages::Message;
 use super::shares::{Action, Actions, OpenShares};
 use super::transport::Frames;
-use crate::engine::{Event, Verified};
+use crate::engine::{Event, Verdict, Verified};
 use crate::net::pool::Dialect;
 use crate::net::pool::job_format::MAX_EXTRANONCE_BYTES;
-use crate::net::pool::link::late_share;
 use crate::net::{Redirect, Server, Stalled};
 
 pub const MAX_TEXT_BYTES: usize = 255;
@@ -42,28 +40,27 @@ pub const GUESSED_RATE: f64 = 1e9;
 /// The pool is told once the rig's rate is this many times more or less than was stated.
 const NOTABLE_CHANGE: f64 = 4.0;
 
-/// The rate that a pool was last told, once one has been measured. It outlasts a connection.
-pub type KnownRate = Rc<Cell<Option<f64>>>;
-
 /// What the pool owes us next.
 #[derive(Clone, Copy, PartialEq)]
 enum Awaited {
     Setup,
     Channel,
-    /// The devices have none.
+    /// A job for devices that are idle.
     FirstJob,
+    /// A job that differs from the last.
     NextJob,
 }
 
 pub struct Session<F: HeaderFormat> {
     format: F,
     server: Server,
-    known_rate: KnownRate,
+    memory: SharedMemory,
     began: Instant,
     awaited: Awaited,
     due: Instant,
     may_roll_version: bool,
     last_request_id: u32,
+    last_fingerprint: Option<u64>,
     channel: Option<Channel<F>>,
     shares: OpenShares<F::Job>,
     /// The types of the messages that have been logged as unknown.
@@ -77,19 +74,20 @@ fn text(text: &str) -> Str0255<'_> {
 }
 
 impl<F: HeaderFormat + Clone> Session<F> {
-    pub fn start(format: F, server: &Server, known_rate: &KnownRate, now: Instant) -> Self {
+    pub fn start(format: F, server: &Server, memory: &SharedMemory, now: Instant) -> Self {
         let options = &server.options;
         let mut session = Self {
             format,
             server: server.clone(),
-            known_rate: known_rate.clone(),
+            memory: memory.clone(),
             began: now,
             awaited: Awaited::Setup,
             due: now + options.timeout,
             may_roll_version: options.version_rolling,
             last_request_id: 0,
+            last_fingerprint: None,
             channel: None,
-            shares: OpenShares::new(options),
+            shares: OpenShares::new(options, memory),
             unknown: HashSet::new(),
             actions: Actions::new(),
         };
@@ -144,7 +142,7 @@ impl<F: HeaderFormat + Clone> Session<F> {
         let request_id = self.last_request_id;
         let user = self.server.login.user.clone().unwrap_or_default();
         let user_identity = text(&user);
-        let nominal_hash_rate = self.known_rate.get().unwrap_or(GUESSED_RATE) as f32;
+        let nominal_hash_rate = self.memory.borrow().stated_rate.unwrap_or(GUESSED_RATE) as f32;
         let max_target = (&ANY_TARGET).into();
         self.send(match self.server.options.standard_channel {
             true => Message::OpenStandardMiningChannel(OpenStandardMiningChannel {
@@ -302,7 +300,11 @@ impl<F: HeaderFormat + Clone> Session<F> {
         let difficulty = live.work / self.format.quirks().work_per_difficulty;
         let event = Event::Job { id: live.id.to_string(), difficulty, clean };
         self.actions.extend([Action::Post(live.job.clone()), Action::Announce(event)]);
-        self.wait_for(Awaited::NextJob, now);
+        // A pool whose node has died may repeat its last job for ever.
+        let is_new = self.last_fingerprint.replace(live.fingerprint) != Some(live.fingerprint);
+        if is_new || self.awaited != Awaited::NextJob {
+            self.wait_for(Awaited::NextJob, now);
+        }
     }
 }
 
@@ -331,7 +333,7 @@ impl<F: HeaderFormat + Clone> Dialect for Session<F> {
         let ids =
             channel.and_then(|channel| Some((channel.grant.id, channel.id_of(winner.job())?)));
         let Some((channel_id, job_id)) = ids else {
-            return self.actions.push_back(Action::Settle(winner, late_share()));
+            return self.shares.drop_late(winner, now, &mut self.actions);
         };
         let Solution { version, time: ntime, nonce, extranonce } = self.format.solution(&winner);
         let sequence_number = self.shares.add(winner, now);
@@ -383,12 +385,13 @@ impl<F: HeaderFormat + Clone> Dialect for Session<F> {
         let Some(channel_id) = self.channel.as_ref().map(|channel| channel.grant.id) else {
             return;
         };
-        let known = self.known_rate.get();
+        let known = self.memory.borrow().stated_rate;
         let stated = known.unwrap_or(GUESSED_RATE);
-        if rate.max(stated) <= NOTABLE_CHANGE * rate.min(stated) {
-            return self.known_rate.set(Some(stated));
+        let is_news = rate.max(stated) > NOTABLE_CHANGE * rate.min(stated);
+        self.memory.borrow_mut().stated_rate = Some(if is_news { rate } else { stated });
+        if !is_news {
+            return;
         }
-        self.known_rate.set(Some(rate));
         if known.is_some() {
             let nominal_hash_rate = rate as f32;
             let maximum_target = (&ANY_TARGET).into();
@@ -400,8 +403,10 @@ impl<F: HeaderFormat + Clone> Dialect for Session<F> {
         let reason_code = text("new-hash-rate");
         self.send(Message::CloseChannel(CloseChannel { channel_id, reason_code }));
         self.channel = None;
-        self.shares.forget();
-        self.actions.push_back(Action::Withdraw);
+        let lost = |block| Action::Settle(block, Verdict::Stale("its channel was closed".into()));
+        self.actions.extend(self.shares.close().into_iter().map(lost));
+        let text = "opening the channel again, for a target that suits the rig's rate".into();
+        self.actions.extend([Action::Announce(Event::Note { text }), Action::Withdraw]);
         self.open_channel(now);
     }
 
@@ -409,8 +414,7 @@ impl<F: HeaderFormat + Clone> Dialect for Session<F> {
         self.actions.pop_front()
     }
 
-    /// The pool has probably counted the open shares, so none is called stale.
-    fn close(self) -> Vec<Verified<F::Job>> {
-        Vec::new()
+    fn close(mut self) -> Vec<Verified<F::Job>> {
+        self.shares.close()
     }
 }

@@ -4,20 +4,19 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail};
 
+use super::memory::SharedMemory;
 use super::transport::Frames;
 use crate::engine::{Event, Job, Outcome, Verdict, Verified};
 use crate::net::pool::dialect;
+use crate::net::pool::link::late_share;
 use crate::net::{Options, Stalled};
 
-/// How long a share keeps its place in `--shares`. Any longer, and a run would wait for a batch that
-/// only more shares can finish. A block keeps its place for `--timeout`, as pools answer one at once.
+/// A share with no answer after this long is taken to be waiting for its batch.
 const VERDICT_WAIT: Duration = Duration::from_secs(1);
 /// Past this, the oldest share is forgotten, so that no size of batch stops the devices.
 pub const MAX_OPEN: usize = 1024;
-/// A pool must ignore more shares than this, and than two of its batches, to be called a dead end.
-pub const MIN_IGNORED: usize = 50;
 const STALE_CODES: [&str; 2] = ["stale-share", "invalid-job-id"];
 
 pub type Action<J> = dialect::Action<J, Frames>;
@@ -27,8 +26,9 @@ struct Open<J: Job> {
     sequence: u32,
     winner: Verified<J>,
     sent: Instant,
-    /// When it gives up its place in the quota. None once it has.
-    place_ends: Option<Instant>,
+    /// Until then it counts as under way, so that `--shares` and `--blocks` let no extra one through.
+    /// Any longer, and a run would wait for a batch that only more shares can finish.
+    answer_due: Option<Instant>,
 }
 
 /// An acceptance that covers more open shares than it counts. The others' refusals may yet come.
@@ -40,26 +40,24 @@ struct ShortBatch {
 
 pub struct OpenShares<J: Job> {
     options: Options,
+    memory: SharedMemory,
     last_sequence: u32,
     /// The oldest first.
     open: VecDeque<Open<J>>,
     short_batch: Option<ShortBatch>,
-    /// When the first share since the last acceptance was sent, and how many have had no answer.
-    ignored: Option<(Instant, usize)>,
-    largest_batch: usize,
-    has_explained_batches: bool,
+    /// When a share was last refused, or found too late.
+    last_failure: Option<Instant>,
 }
 
 impl<J: Job> OpenShares<J> {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options, memory: &SharedMemory) -> Self {
         Self {
             options: options.clone(),
+            memory: memory.clone(),
             last_sequence: 0,
             open: VecDeque::new(),
             short_batch: None,
-            ignored: None,
-            largest_batch: 0,
-            has_explained_batches: false,
+            last_failure: None,
         }
     }
 
@@ -73,12 +71,20 @@ impl<J: Job> OpenShares<J> {
         if self.open.len() >= MAX_OPEN {
             self.open.pop_front();
         }
+        let mut memory = self.memory.borrow_mut();
+        memory.note_share(now);
+        let answer_due = if winner.score().block.is_some() {
+            // Pools answer a block at once, whatever their batches.
+            Some(now + self.options.timeout)
+        } else if memory.has_batches {
+            winner.give_up_place();
+            None
+        } else {
+            Some(now + VERDICT_WAIT)
+        };
         self.last_sequence = self.last_sequence.wrapping_add(1);
-        let wait = if winner.score().block.is_some() { self.options.timeout } else { VERDICT_WAIT };
-        let sequence = self.last_sequence;
-        self.open.push_back(Open { sequence, winner, sent: now, place_ends: Some(now + wait) });
-        self.ignored.get_or_insert((now, 0)).1 += 1;
-        sequence
+        self.open.push_back(Open { sequence: self.last_sequence, winner, sent: now, answer_due });
+        self.last_sequence
     }
 
     pub fn accept(
@@ -89,10 +95,7 @@ impl<J: Job> OpenShares<J> {
         actions: &mut Actions<J>,
     ) {
         let count = count as usize;
-        if count > 0 {
-            self.ignored = None;
-            self.largest_batch = self.largest_batch.max(count.min(MAX_OPEN));
-        }
+        self.memory.borrow_mut().note_batch(count.min(MAX_OPEN));
         let due = now + self.options.timeout;
         let batch = self.short_batch.get_or_insert(ShortBatch { last_sequence, accepted: 0, due });
         batch.last_sequence = last_sequence;
@@ -105,17 +108,27 @@ impl<J: Job> OpenShares<J> {
             let text = format!("the pool refused a share that was no longer open: {code}");
             return actions.push_back(Action::Announce(Event::Warning { text }));
         };
-        // Or the refusals that chance leaves in one large batch would look like a run of them.
-        if nth > 0 && self.open[nth - 1].sequence == sequence.wrapping_sub(1) {
-            actions.push_back(Action::Record(Outcome::NotRefused));
-        }
-        if let Some((_, count)) = &mut self.ignored {
-            *count = count.saturating_sub(1);
-        }
+        let follows_good_share = nth > 0 && self.open[nth - 1].sequence == sequence.wrapping_sub(1);
+        self.note_failure(follows_good_share, now, actions);
+        self.memory.borrow_mut().note_refusal();
         let is_stale = STALE_CODES.contains(&code.as_str());
         let verdict = if is_stale { Verdict::Stale(code) } else { Verdict::Rejected(code) };
         actions.extend(self.open.remove(nth).map(|open| Action::Settle(open.winner, verdict)));
         self.settle_batch(now, actions);
+    }
+
+    /// For a share whose job ended before it could be sent.
+    pub fn drop_late(&mut self, winner: Verified<J>, now: Instant, actions: &mut Actions<J>) {
+        let is_good =
+            |open: &Open<J>| Some(open.sent) > self.last_failure && open.sent + VERDICT_WAIT <= now;
+        self.note_failure(self.open.iter().any(is_good), now, actions);
+        actions.push_back(Action::Settle(winner, late_share()));
+    }
+
+    /// The failures that chance leaves in one large batch must not look like a run of them.
+    fn note_failure(&mut self, follows_good_share: bool, now: Instant, actions: &mut Actions<J>) {
+        self.last_failure = Some(now);
+        actions.extend(follows_good_share.then_some(Action::Record(Outcome::NotRefused)));
     }
 
     /// Accepts the last batch once its count matches, or its missing refusals are overdue.
@@ -138,40 +151,44 @@ impl<J: Job> OpenShares<J> {
         }
     }
 
-    /// When the pool becomes a dead end, and the shares that it has ignored.
-    fn dead_end(&self) -> Option<(Instant, usize)> {
-        let (since, count) = self.ignored?;
-        let is_too_many = count > MIN_IGNORED.max(2 * self.largest_batch);
-        is_too_many.then(|| (since + self.options.work_timeout, count))
+    fn dead_end_from(&self) -> Option<Instant> {
+        Some(self.memory.borrow().too_many_ignored()?.since + self.options.work_timeout)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        let places_end = self.open.iter().filter_map(|open| open.place_ends);
+        let answers_due = self.open.iter().filter_map(|open| open.answer_due);
         let batch_due = self.short_batch.as_ref().map(|batch| batch.due);
-        places_end.chain(batch_due).chain(self.dead_end().map(|(time, _)| time)).min()
+        answers_due.chain(batch_due).chain(self.dead_end_from()).min()
     }
 
     pub fn wake(&mut self, now: Instant, actions: &mut Actions<J>) -> Result<()> {
         self.settle_batch(now, actions);
+        let is_dead_end = self.dead_end_from().is_some_and(|time| time <= now);
+        let mut memory = self.memory.borrow_mut();
+        if let Some(ignored) = memory.ignored.take_if(|_| is_dead_end) {
+            bail!(Stalled::ignoring(ignored.shares, now - ignored.since));
+        }
         for open in &mut self.open {
-            if open.place_ends.take_if(|end| *end <= now).is_none() {
+            if open.answer_due.take_if(|due| *due <= now).is_none() {
                 continue;
             }
             open.winner.give_up_place();
-            if !std::mem::replace(&mut self.has_explained_batches, true) {
+            if let Some(block) = &open.winner.score().block {
+                let text = format!("the pool has not answered block {block}");
+                actions.push_back(Action::Announce(Event::Warning { text }));
+            } else if !std::mem::replace(&mut memory.has_batches, true) {
                 let text = "the pool confirms shares in batches, so the latest are not counted yet";
                 actions.push_back(Action::Announce(Event::Note { text: text.into() }));
             }
         }
-        if let Some((time, count)) = self.dead_end() {
-            ensure!(now < time, Stalled::ignoring(count, &self.options));
-        }
         Ok(())
     }
 
-    /// The channel has closed. Its shares were probably counted, and get no verdict.
-    pub fn forget(&mut self) {
-        self.open.clear();
+    /// The channel has closed. Returns its open blocks. Its other shares were probably counted, and
+    /// get no verdict.
+    pub fn close(&mut self) -> Vec<Verified<J>> {
         self.short_batch = None;
+        let winners = self.open.drain(..).map(|open| open.winner);
+        winners.filter(|winner| winner.score().block.is_some()).collect()
     }
 }

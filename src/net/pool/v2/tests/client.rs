@@ -6,7 +6,8 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::super::codec::Frame;
-use super::super::session::{KnownRate, Session};
+use super::super::memory::SharedMemory;
+use super::super::session::Session;
 use super::super::shares::Action;
 use super::super::{HeaderFormat, read_scheme};
 use super::KEY;
@@ -34,10 +35,10 @@ pub struct Client<F: HeaderFormat> {
 }
 
 impl<F: HeaderFormat + Clone> Client<F> {
-    pub fn new(format: F, server: &Server, known_rate: &KnownRate) -> Self {
+    pub fn new(format: F, server: &Server, memory: &SharedMemory) -> Self {
         let now = Instant::now();
         Self {
-            session: Session::start(format, server, known_rate, now),
+            session: Session::start(format, server, memory, now),
             now,
             job: None,
             sent: Vec::new(),
