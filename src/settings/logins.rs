@@ -11,7 +11,7 @@ pub const PASSWORD_VARIABLE: &str = "ORECART_PASS";
 pub const NO_PASSWORD: &str = "x";
 
 pub static URL: Key<Secret> = Key::new("url", "URL", url)
-    .help("A pool (stratum+tcp://HOST:PORT, stratum+ssl://...) or a node (http://...). Repeat it for failover")
+    .help("A pool (stratum+tcp://HOST:PORT, stratum+ssl://..., stratum2+tcp://HOST:PORT/KEY) or a node (http://...). Repeat it for failover")
     .short('o')
     .per_server(Sharing::Login)
     .secret();

@@ -217,15 +217,16 @@ impl Gathered {
             draft.login.user.is_some()
                 && draft.login.password.is_none()
                 && !draft.was_denied_password
-                && !draft.url.is_v2
         };
         let is_account = |draft: &Draft, other: &Draft| {
             draft.url.protocol == other.url.protocol && draft.login.user == other.login.user
         };
-        let Some(owner) = self.drafts.iter().find(lacks_one).cloned() else { return Ok(()) };
-        if let Some(other) =
-            self.drafts.iter().filter(lacks_one).find(|draft| !is_account(draft, &owner))
-        {
+        // A Stratum V2 pool has no use for it, so it takes it only to hand on to its backups.
+        let takers = || self.drafts.iter().filter(lacks_one);
+        let Some(owner) = takers().min_by_key(|draft| draft.url.is_v2).cloned() else {
+            return Ok(());
+        };
+        if let Some(other) = takers().find(|draft| !draft.url.is_v2 && !is_account(draft, &owner)) {
             bail!(
                 "{PASSWORD_VARIABLE} could be the password for {} or for {}; give the other one its own -p, such as -p x",
                 owner.url,
@@ -233,6 +234,9 @@ impl Gathered {
             );
         }
         for draft in self.drafts.iter_mut().filter(|draft| is_account(draft, &owner)) {
+            if owner.url.is_v2 {
+                draft.login.password.get_or_insert_with(|| password.clone());
+            }
             self.warnings.extend(draft.share_password(password, &[&owner.url]));
         }
         self.loose_secrets.push(LooseSecret {
@@ -280,8 +284,9 @@ impl Gathered {
         for draft in &self.drafts {
             let Draft { url, login, values, .. } = draft;
             let takes_xnsub = url.protocol == Protocol::Stratum;
-            let has_password =
-                login.password.as_ref().is_some_and(|password| password.reveal() != NO_PASSWORD);
+            let is_sent = |other: &Draft| !other.url.is_v2 && other.login == *login;
+            let has_idle_password = !self.drafts.iter().any(is_sent)
+                && login.password.as_ref().is_some_and(|password| password.reveal() != NO_PASSWORD);
             let parts = [
                 ("the path in its URL", !url.takes_path && !url.path.trim_matches('/').is_empty()),
                 (
@@ -290,7 +295,7 @@ impl Gathered {
                 ),
                 ("#xnsub", url.extranonce_subscribe && !takes_xnsub),
                 ("a password without a user", login.user.is_none() && login.password.is_some()),
-                ("a password", url.is_v2 && has_password),
+                ("a password", has_idle_password),
             ];
             let parts = parts.into_iter().filter(|&(_, is_unused)| is_unused).map(|(part, _)| part);
             let keys = values

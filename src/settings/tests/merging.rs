@@ -114,6 +114,7 @@ fn what_has_no_effect_is_warned_of() {
         ("-o h:1/ -u a -o http://h/wallet --coinbase-addr 1A --cookie file", ""),
         ("-a ethash -o stratum2+tcp://a@h:1/rig1 -R", ""),
         ("-o stratum2+tcp://h:1/key -u a -p x --standard-channel", ""),
+        ("-o stratum2+tcp://h:1/key -u a -p secret -o ssl://h:2", ""),
         ("ORECART_API_TOKEN=t ORECART_BLOCK_DIR=d ORECART_PASS=p --local --block-interval 1", ""),
         (
             "",

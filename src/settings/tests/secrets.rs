@@ -42,6 +42,7 @@ fn each_login_goes_to_the_server_that_it_was_meant_for() {
         ("-o stratum2+tcp://h:1 -u a -p 1 -o h:2 -o ssl://h:3", &["a:1", "a:", "a:1"]),
         ("-o stratum2+tcp://h:1 -o h:2 -u a -p 1", &["a:", "a:1"]),
         ("ORECART_PASS=1 -o stratum2+tcp://h:1 -u a -o h:2 -u a", &["a:", "a:1"]),
+        ("ORECART_PASS=1 -o stratum2+tcp://h:1 -u a -o h:2 -o ssl://h:3", &["a:1", "a:", "a:1"]),
         ("-a ethash -o stratum2+tcp://h:1 -u a -p 1 -o h:2", &["a:1", "a:1"]),
         ("-o http://127.0.0.1 -u a -p 1 -o http://h -o http://localhost:2", &["a:1", "a:", "a:1"]),
         ("ORECART_PASS=1 -o h:1 -u a -o h:2 -o h:3 -u b -p 2", &["a:1", "a:1", "b:2"]),
