@@ -33,6 +33,7 @@ pub enum AlgorithmId {
     #[value(alias = "ethereum")]
     Ethash,
     /// Ethereum Classic and Mordor
+    #[value(alias = "etc")]
     Etchash,
     /// Ravencoin, Neoxa, Neurai and Quai
     #[value(aliases = ["ravencoin", "rvn", "neoxa", "neurai", "quai"])]

@@ -16,6 +16,7 @@ mod solve;
 #[cfg(any(test, fuzzing))]
 pub mod tests;
 mod tune;
+mod unknown;
 mod verify;
 
 use std::io::Write;
@@ -84,12 +85,17 @@ fn run_command() -> Outcome {
     let Translation { words, mut warnings, secrets } =
         settings::translate(std::env::args_os().skip(1).collect(), &program)
             .map_err(bad_arguments)?;
-    let matches = match program.try_get_matches_from(std::env::args_os().take(1).chain(words)) {
+    let arguments = std::env::args_os().take(1).chain(words.clone());
+    let matches = match program.try_get_matches_from(arguments) {
         Err(help) if !help.use_stderr() => {
             text::record_output(help.print());
             return Ok(Status::Done);
         }
-        parsed => parsed.unwrap_or_else(|error| error.exit()),
+        Err(error) => {
+            let explained = unknown::explain(&error, &words, &Cli::command());
+            return Err(bad_arguments(explained.unwrap_or_else(|| error.exit())));
+        }
+        Ok(matches) => matches,
     };
     let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     crate::os::memory::expect_address_space(MIN_ADDRESS_SPACE)?;

@@ -34,7 +34,7 @@ impl Scheme {
             "stratum+tcp" | "stratum" | "tcp" => (Protocol::Stratum, false),
             "stratum+ssl" | "stratum+tls" | "stratum+tls12" | "stratum+tcps" | "stratums"
             | "stratumss" | "ssl" | "tls" => (Protocol::Stratum, true),
-            "http" | "ws" | "getwork" => (Protocol::Http, false),
+            "http" | "ws" | "getwork" | "stratum+http" => (Protocol::Http, false),
             "https" | "wss" => (Protocol::Http, true),
             _ => return None,
         };
@@ -74,7 +74,7 @@ impl ServerUrl {
         let Scheme { protocol, tls, takes_path, is_v2 } =
             read_scheme(&scheme_name).with_context(|| {
                 format!(
-                    "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, http and https"
+                    "the scheme {scheme:?} is not one of stratum+tcp, stratum+ssl, stratum2+tcp, http and https"
                 )
             })?;
         // Split by hand, because people leave `/`, `#` and `@` unescaped in logins.

@@ -22,7 +22,7 @@ pub use self::logins::LooseSecret;
 pub use self::merge::Settings;
 pub use self::process::ProcessSettings;
 pub use self::profile::Profile;
-pub use self::spellings::{Translation, translate};
+pub use self::spellings::{Translation, stray_word, translate};
 
 /// What `config init` writes.
 pub const EXAMPLE: &str = include_str!("example.toml");

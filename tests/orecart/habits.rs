@@ -183,6 +183,12 @@ fn a_flag_that_is_not_honoured_says_what_to_write() {
         ("--rpcserver localhost", "HOST:PORT"),
         ("-P exit", "never gives up"),
         ("--devices AMD", "no AMD GPU"),
+        ("--fork-at ethash=100", "there is no flag --fork-at; leave it out"),
+        ("--tmode edge", "there is no flag --tmode; leave it out"),
+        ("--tiemout 5", "did you mean --timeout?"),
+        ("-p my hunter2", "a word after -p belongs to no flag"),
+        ("-pass hunter2", "a word after -p belongs to no flag"),
+        ("-a scrypt tcp://me:hunter2@127.0.0.1:1", "-o before each server"),
     ] {
         run(&format!("-o me@127.0.0.1:1 {flags}"))
             .exits(2)

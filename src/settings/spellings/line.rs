@@ -67,6 +67,20 @@ impl Line {
         Self(flags)
     }
 
+    /// Keeps the order among these flags, and among the others.
+    pub fn move_to_end(&mut self, names: &str) {
+        self.0.sort_by_key(|flag| flag.is_among(names));
+    }
+
+    /// That of the last of these flags, in lower case.
+    pub fn value_of(&self, names: &str) -> Option<String> {
+        Some(self.0.iter().rfind(|flag| flag.is_among(names))?.value().trim().to_lowercase())
+    }
+
+    pub fn count(&self, names: &str) -> usize {
+        self.0.iter().filter(|flag| flag.is_among(names)).count()
+    }
+
     pub fn has(&self, names: &str) -> bool {
         self.0.iter().any(|flag| flag.is_among(names))
     }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Command;
 
 use self::line::{Given, Line};
-use self::table::{Meaning, SPELLINGS};
+use self::table::{BACKUP_FLAGS, Meaning, SPELLINGS};
 use super::catalog::{self, KeyRef};
 use super::logins::URL;
 use crate::keys::{SecretArgument, Spec};
@@ -37,11 +37,19 @@ pub fn translate(mut words: Vec<OsString>, program: &Command) -> Result<Translat
             if flag.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&flag) => {}
         _ => return Ok(Translation { words, ..Translation::default() }),
     }
-    let line = Line::split(words, |flag| own_key(flag).is_some_and(|spec| spec.allows_hyphen));
+    let mut line = Line::split(words, |flag| own_key(flag).is_some_and(|spec| spec.allows_hyphen));
+    BACKUP_FLAGS.iter().for_each(|names| line.move_to_end(names));
     let mut translator = Translator { command: MINE, ..Translator::default() };
     line.0.iter().try_for_each(|given| translator.add(given, &line))?;
     translator.edit_urls()?;
     Ok(translator.finish(program))
+}
+
+/// The message for a word that no flag takes.
+pub fn stray_word(flag_before: &str) -> String {
+    format!(
+        "a word after {flag_before} belongs to no flag; put quotes around a value that has spaces, and -o before each server"
+    )
 }
 
 /// The other names of a key, with their hyphens. They work wherever the key does.
@@ -85,9 +93,24 @@ impl<'a> Translator<'a> {
             self.flags.push(given.clone());
             return Ok(());
         };
+        // The words are not repeated, since they may be a secret.
+        let has_stray_word = match row.meaning {
+            Meaning::Flag(key) => {
+                given.values.len() > 1
+                    && own_key(&format!("--{key}")).is_none_or(|spec| !spec.is_list)
+            }
+            Meaning::Rewrite(_) | Meaning::EditUrl(_) => given.values.len() > 1,
+            Meaning::Default | Meaning::Fixed(..) => value.contains(':'),
+            _ => false,
+        };
+        ensure!(!has_stray_word, "{}", stray_word(name));
         match row.meaning {
             Meaning::Alias(_) => self.flags.push(given.clone()),
             Meaning::Flag(key) => self.flags.push(Given::new(key, &value)),
+            Meaning::Each(key) => {
+                self.flags.extend(given.values.iter().map(|value| Given::new(key, value)));
+                self.hide(given);
+            }
             Meaning::Fixed(key, value) => self.flags.push(Given::new(key, value)),
             Meaning::Rewrite(rewrite) => {
                 let flags =
@@ -107,9 +130,18 @@ impl<'a> Translator<'a> {
             Meaning::Ignored(reason) => {
                 self.done.warnings.push(format!("{name} has no effect: {reason}"))
             }
+            Meaning::Unused(reason) => {
+                self.done.warnings.push(format!("{name} has no effect: {reason}"));
+                self.hide(given);
+            }
             Meaning::Refused(reason) => bail!("{name} {reason}"),
         }
         Ok(())
+    }
+
+    fn hide(&mut self, given: &Given) {
+        let secret = |text: &String| SecretArgument { text: text.clone(), is_url: false };
+        self.done.secrets.extend(given.values.iter().map(secret));
     }
 
     /// A flag that is given once is for every server. Otherwise each is for the server before it.

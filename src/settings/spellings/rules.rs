@@ -1,12 +1,16 @@
 //! What the table needs beyond a new name: tests that tell a flag's meanings apart, and rewrites.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
+use clap::ValueEnum;
 
 use super::line::{Given, Line};
+use crate::chains::AlgorithmId;
 use crate::keys::parse;
+use crate::settings::logins::NO_PASSWORD;
 
-const SERVERS: &str =
-    "-o --url --pool -P -l -F --farm -S --stratum --rpcserver -c --config --configfile -C --local";
+const SERVERS: &str = "-o --url --pool -P -l -F --farm -S --stratum --rpcserver --host -c --config --configfile -C --local";
 const DEVICE_LISTS: &str =
     "-d -D --device --devices --cl-devices --opencl-device* --cu-devices --cuda-devices --cpu";
 
@@ -34,7 +38,8 @@ pub fn is_url(flag: &Given, _: &Line) -> bool {
 }
 
 pub fn names_no_server(_: &Given, line: &Line) -> bool {
-    !line.has(SERVERS)
+    let is_lolminers_coin = |flag: &Given| flag.name == "-c" && is_coin(flag, line);
+    line.0.iter().all(|flag| !flag.is_among(SERVERS) || is_lolminers_coin(flag))
 }
 
 pub fn names_no_device(_: &Given, line: &Line) -> bool {
@@ -50,19 +55,48 @@ pub fn is_password(flag: &Given, line: &Line) -> bool {
 /// lolMiner's `-p`, which is a password everywhere else.
 pub fn is_only_pool(flag: &Given, line: &Line) -> bool {
     let value = flag.value();
-    let is_address = has_port(&value) && (value.contains('.') || value.starts_with("localhost:"));
+    let is_address = (has_port(&value) || line.has("--port"))
+        && (value.contains('.') || value.starts_with("localhost"));
     names_no_server(flag, line) && (is_address || is_url(flag, line))
 }
 
-/// The `-w` of cgminer and DiabloMiner. T-Rex's is the worker's name.
-pub fn is_work_size(flag: &Given, _: &Line) -> bool {
-    ["32", "64", "128", "192", "256", "512"].contains(&flag.value().as_str())
+fn algorithm(line: &Line) -> Option<AlgorithmId> {
+    AlgorithmId::from_str(&line.value_of("-a --algo").or(line.value_of("--coin"))?, true).ok()
 }
 
-/// Several for a list of cards, a fraction, or `auto`.
-pub fn is_finer_intensity(flag: &Given, line: &Line) -> bool {
+pub fn is_for_decred(_: &Given, line: &Line) -> bool {
+    use AlgorithmId::{Decred, DecredBlake3, DecredBlake256};
+    matches!(algorithm(line), Some(Decred | DecredBlake3 | DecredBlake256))
+}
+
+/// With a second `-o`, the line is one of ours, where a login follows its server.
+pub fn has_only_gominers_pool(_: &Given, line: &Line) -> bool {
+    line.count("-o --url --pool") == 1 && line.has("--pooluser -m")
+}
+
+/// lolMiner's `-c`, which is a config file everywhere else.
+pub fn is_coin(flag: &Given, line: &Line) -> bool {
     let value = flag.value();
-    !is_number(flag, line) && (value.contains([',', '.']) || value.eq_ignore_ascii_case("auto"))
+    algorithm(line).is_none()
+        && AlgorithmId::from_str(&value, true).is_ok()
+        && !Path::new(&value).exists()
+}
+
+/// The `-w` of cgminer and DiabloMiner, which may be one for each card. T-Rex's is the worker's name.
+pub fn is_work_size_list(flag: &Given, line: &Line) -> bool {
+    let is_size = |size| ["32", "64", "128", "192", "256", "512"].contains(&size);
+    matches!(algorithm(line), None | Some(AlgorithmId::Sha256d | AlgorithmId::Scrypt))
+        && flag.value().split(',').all(is_size)
+}
+
+pub fn is_work_size(flag: &Given, line: &Line) -> bool {
+    is_work_size_list(flag, line) && is_number(flag, line)
+}
+
+/// Several for a list of cards, a fraction, `auto`, or cgminer's `d` for dynamic.
+pub fn is_finer_intensity(flag: &Given, line: &Line) -> bool {
+    let value = flag.value().to_lowercase();
+    !is_number(flag, line) && (value.contains([',', '.']) || ["auto", "d"].contains(&&*value))
 }
 
 /// Only a list that has a 0 shows that it counts as we do.
@@ -73,7 +107,7 @@ pub fn counts_from_zero(flag: &Given, _: &Line) -> bool {
 /// DiabloMiner's `-r`. Other miners' is a count of retries.
 pub fn is_missing_port(_: &Given, line: &Line) -> bool {
     let lacks_port = |url: String| !url.contains("://") && !has_port(&url);
-    line.0.iter().any(|flag| flag.name == "-o" && lacks_port(flag.value()))
+    line.0.iter().any(|flag| flag.is_among("-o --host") && lacks_port(flag.value()))
 }
 
 fn has_port(address: &str) -> bool {
@@ -90,8 +124,9 @@ fn on_or_off(value: &str) -> Result<bool> {
 }
 
 pub fn user_and_password(value: &str, _: &Line) -> Result<Vec<Given>> {
-    let (user, password) = value.split_once(':').unwrap_or((value, "x"));
-    ensure!(!user.is_empty() && !password.is_empty(), "write USER:PASSWORD");
+    let (user, password) = value.split_once(':').unwrap_or((value, ""));
+    let password = if password.is_empty() { NO_PASSWORD } else { password };
+    ensure!(!user.is_empty(), "write USER:PASSWORD");
     Ok(vec![Given::new("user", user), Given::new("pass", password)])
 }
 
@@ -102,7 +137,16 @@ pub fn rpc_server(address: &str, line: &Line) -> Result<Vec<Given>> {
 }
 
 pub fn socks_proxy(address: &str, _: &Line) -> Result<Vec<Given>> {
-    Ok(vec![Given::new("proxy", &format!("socks5://{}", address.trim()))])
+    let scheme = if address.contains("://") { "" } else { "socks5://" };
+    Ok(vec![Given::new("proxy", &format!("{scheme}{}", address.trim()))])
+}
+
+/// cgminer has one for each card.
+pub fn lowest_temperature(list: &str, _: &Line) -> Result<Vec<Given>> {
+    let limits = list.split(',').map(parse::number).collect::<Result<Vec<_>>>()?;
+    Ok(Vec::from_iter(
+        limits.iter().min().map(|limit| Given::new("temp-limit", &limit.to_string())),
+    ))
 }
 
 pub fn milliseconds_between_polls(value: &str, _: &Line) -> Result<Vec<Given>> {
@@ -122,7 +166,10 @@ pub fn benchmark_subject(value: &str) -> Option<Given> {
 
 pub fn with_port(url: &str, port: &str) -> Result<String> {
     let port = parse::within(port, 1..=u16::MAX)?;
-    Ok(if has_port(url) { url.into() } else { format!("{url}:{port}") })
+    let with_port = format!("{url}:{port}");
+    let agrees = url.trim_end_matches('/').ends_with(&with_port[url.len()..]);
+    ensure!(agrees || !has_port(url), "the server's address has another port");
+    Ok(if agrees { url.into() } else { with_port })
 }
 
 /// DiabloMiner speaks only HTTP.

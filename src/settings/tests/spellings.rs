@@ -29,12 +29,36 @@ fn a_letter_with_several_meanings_is_read_by_its_value_and_its_line() {
         ("-o h:1 -r 5", "-o h:1"),
         ("-R -R 3", "-R --retry-delay=3"),
         ("-l 5 -l a.log -l http://h", "--status-interval=5 --log-file=a.log --url=http://h"),
-        ("-G", "--devices=gpu"),
+        ("-a kawpow -w 256", "-a kawpow -w 256"),
+        ("--scrypt -w 256,128 -k scrypt", "--algo=scrypt"),
+        ("-k scrypt --intensity d --temp-cutoff 90,85", "--algo=scrypt --temp-limit=85"),
+        ("-P tcp://h:1 tcp://h:2", "--url=tcp://h:1 --url=tcp://h:2"),
+        ("-c ETC -p h.example --port 1 --nocolor on", "--algo=ETC --url=h.example:1 --no-color"),
+        ("--host h --port 1 --tstop 0 --api-port 0 --nocolor off", "--url=http://h:1"),
+        ("--socks5 socks5://h:1 -O a:", "--proxy=socks5://h:1 --user=a --pass=x"),
+        ("-G", "--devices=all"),
         ("-U", "--devices=nvidia"),
         ("-U --cu-devices 0 2 --cu-streams 4", "--devices=0,2"),
         ("--api-listen --api-port 1", "--cgminer-api=1"),
         ("--api-port -3333", "--api-port -3333"),
         ("-O a:b:c -f 30", "--user=a --pass=b:c --launch-ms=34"),
+    ] {
+        assert_eq!(translated(line), Ok(format!("mine {ours}")), "{line}");
+    }
+}
+
+#[test]
+fn a_login_whose_flag_names_its_server_goes_to_that_one_in_any_order() {
+    for (line, ours) in [
+        (
+            "--rpcuser=n --rpcpass=1 --pool=h:1 --pooluser=p --poolpass=2 --rpcserver=h:2 --notls",
+            "--pool=h:1 --pooluser=p --poolpass=2",
+        ),
+        ("-a decred -u n -P 1 -o h:1 -m p -n 2 -s h:2", "-a decred -o h:1 --user=p --pass=2"),
+        (
+            "-FO b:2 -FS h:2 -S h:1 -O a:1",
+            "--url=h:1 --user=a --pass=1 --url=h:2 --user=b --pass=2",
+        ),
     ] {
         assert_eq!(translated(line), Ok(format!("mine {ours}")), "{line}");
     }
@@ -64,6 +88,10 @@ fn tls_once_is_for_every_pool_and_otherwise_for_the_pool_before_it() {
         ("-o u:hunter2@a:1 --tls maybe", "on or off"),
         ("-c rig.toml --tls on", "add -o"),
         ("-O :hunter2", "USER:PASSWORD"),
+        ("-O me:my hunter2", "belongs to no flag"),
+        ("--failover-only u:hunter2@a:1", "belongs to no flag"),
+        ("--pool a:1 --port 2", "another port"),
+        ("-o a:1 -m 0.5", "-a decred"),
     ] {
         let error = translated(line).unwrap_err();
         assert!(error.contains(cause) && !error.contains("hunter2"), "{line}: {error}");
