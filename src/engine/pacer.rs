@@ -12,6 +12,8 @@ const NEAR_MISSES_PER_SECOND: (f64, f64) = (1.0, 1000.0);
 const MAX_GROWTH: u64 = 4;
 /// Windows resets a card that is busy with one launch for 2 s.
 pub const MAX_GPU_LAUNCH: Duration = Duration::from_millis(250);
+/// The same bound, where the user has asked for large launches.
+const MAX_CHOSEN_GPU_LAUNCH: Duration = Duration::from_secs(1);
 /// A GPU of unknown speed starts at this part of its granule, and no launch is cut to less.
 pub const SMALLEST_PART: u64 = 64;
 /// The weight that earlier measurements keep when a new one is added.
@@ -71,20 +73,28 @@ impl Pacer {
     }
 
     fn paced_size(&self) -> u64 {
-        let timed = || {
-            let speed = self.searching.per_second().unwrap_or(0.0);
-            let size_for = |time: Duration| {
-                ((speed * time.as_secs_f64()) as u64).min(MAX_GROWTH * self.last_size)
-            };
-            let granule = self.limits.granule;
-            match size_for(self.pace.launch_time) / granule {
-                0 if self.pace.is_gpu => {
-                    size_for(MAX_GPU_LAUNCH).clamp(granule.div_ceil(SMALLEST_PART), granule)
-                }
-                granules => granules.max(1) * granule,
-            }
+        let Pace { launch_time, fixed_size, is_gpu, .. } = self.pace;
+        let size = match (fixed_size, is_gpu) {
+            (Some(size), true) => size.min(self.timed_size(MAX_CHOSEN_GPU_LAUNCH)),
+            (Some(size), false) => size,
+            (None, true) => self.timed_size(launch_time.min(MAX_CHOSEN_GPU_LAUNCH)),
+            (None, false) => self.timed_size(launch_time),
         };
-        self.pace.fixed_size.unwrap_or_else(timed).min(self.limits.largest)
+        size.min(self.limits.largest)
+    }
+
+    /// Whole granules, unless even one would take a GPU too long.
+    fn timed_size(&self, time: Duration) -> u64 {
+        let speed = self.searching.per_second().unwrap_or(0.0);
+        let size_for =
+            |time: Duration| ((speed * time.as_secs_f64()) as u64).min(MAX_GROWTH * self.last_size);
+        let granule = self.limits.granule;
+        match size_for(time) / granule {
+            0 if self.pace.is_gpu => {
+                size_for(time.max(MAX_GPU_LAUNCH)).clamp(granule.div_ceil(SMALLEST_PART), granule)
+            }
+            granules => granules.max(1) * granule,
+        }
     }
 
     pub fn searched(&mut self, count: u64, took: Duration) {
@@ -177,7 +187,23 @@ mod tests {
     }
 
     #[test]
-    fn a_fixed_size_gives_way_only_to_an_easy_target() {
+    fn no_setting_keeps_a_card_busy_until_windows_resets_it() {
+        let launch_time = Duration::from_secs(2);
+        for pace in [Pace { fixed_size: Some(1 << 25), ..PACE }, Pace { launch_time, ..PACE }] {
+            let mut pacer = Pacer::new(pace, LIMITS);
+            let mut seconds = 0.0;
+            for _ in 0..30 {
+                let size = pacer.size(0.0);
+                seconds = size as f64 / 1e7;
+                assert!(seconds <= 1.0, "{seconds} s");
+                pacer.searched(size, Duration::from_secs_f64(seconds));
+            }
+            assert!(seconds > 0.99, "{seconds} s");
+        }
+    }
+
+    #[test]
+    fn a_fixed_size_holds_on_a_fast_card_and_gives_way_to_an_easy_target() {
         let mut pacer = Pacer::new(Pace { fixed_size: Some(1 << 20), ..PACE }, LIMITS);
         settle(&mut pacer, 8e9);
         assert_eq!(pacer.size(pacer.near_miss_odds()), 1 << 20);
