@@ -14,8 +14,7 @@ pub enum Spare {
 pub fn spare(devices: &[Device], index: usize) -> Option<Spare> {
     let device = &devices[index];
     // The maker's own driver first, then one that says where the card is.
-    let rank =
-        |nth: usize| (devices[nth].vendor == Vendor::Portable, devices[nth].pci.is_none(), nth);
+    let rank = |nth: usize| (!is_makers_driver(&devices[nth]), devices[nth].pci.is_none(), nth);
     let best = (0..devices.len())
         .filter(|&nth| is_same_card(device, &devices[nth]))
         .min_by_key(|&nth| rank(nth));
@@ -26,6 +25,11 @@ pub fn spare(devices: &[Device], index: usize) -> Option<Spare> {
     }
 }
 
+/// Intel's compiler has no branch of its own in the kernels, so only its name tells it.
+fn is_makers_driver(device: &Device) -> bool {
+    device.vendor != Vendor::Portable || device.platform.starts_with("Intel")
+}
+
 /// One platform offers a card once. Without an address, a second one is taken to offer its maker's
 /// cards again.
 fn is_same_card(one: &Device, other: &Device) -> bool {
@@ -33,8 +37,7 @@ fn is_same_card(one: &Device, other: &Device) -> bool {
         (Some(one), Some(other)) => one == other,
         _ => one.maker == other.maker && one.is_integrated == other.is_integrated,
     };
-    let is_same_driver = one.platform == other.platform && one.driver == other.driver;
-    one.is_gpu && other.is_gpu && is_same_place && !is_same_driver
+    one.is_gpu && other.is_gpu && is_same_place && one.platform_index != other.platform_index
 }
 
 #[cfg(test)]
@@ -47,6 +50,7 @@ mod tests {
             handle: opencl3::device::Device::new(std::ptr::null_mut()),
             name: "card".into(),
             platform: platform.into(),
+            platform_index: platform.len(),
             driver: "1".into(),
             is_gpu: true,
             is_integrated: pci == "00:02.0",
@@ -79,6 +83,10 @@ mod tests {
         ];
         let again = Some(Spare::SameAs(1));
         assert_eq!(spares(&devices), [again, None, None, again, again, None, None]);
+
+        let arc = gpu("Intel", 3, "03:00.0");
+        let twice = Device { platform_index: 99, ..arc.clone() };
+        assert_eq!(spares(&[gpu("rusticl", 3, "03:00.0"), arc, twice]), [again, None, again]);
     }
 
     #[test]

@@ -10,7 +10,7 @@ use crate::opencl::PciAddress;
 use crate::simd::{Level, Simd};
 
 static DEVICES: Key<String> = Key::new("devices", "LIST", parse::text)
-    .help("A comma list of cpu, gpu, nvidia, amd, intel, indexes from `orecart devices`, and PCI addresses [default: the GPUs, else the CPU]")
+    .help("A comma list of cpu, all, gpu, nvidia, amd, intel, indexes from `orecart devices`, and PCI addresses [default: the GPUs, else the CPU]")
     .short('d')
     .list();
 static THREADS: Key<usize> = Key::new("threads", "N", |text| parse::within(text, 1..=1024))

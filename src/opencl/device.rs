@@ -12,6 +12,8 @@ pub struct Device {
     pub handle: opencl3::device::Device,
     pub name: String,
     pub platform: String,
+    /// Two installations of one driver have the same name, and differ in this.
+    pub platform_index: usize,
     pub driver: String,
     pub is_gpu: bool,
     /// A GPU that shares the processor's memory.
@@ -125,11 +127,11 @@ pub fn discover() -> Result<Vec<Device>> {
         _ => anyhow!(NO_DRIVER),
     })?;
     let mut devices = Vec::new();
-    for platform in platforms {
+    for (index, platform) in platforms.iter().enumerate() {
         // A driver whose card is absent returns an error, which must not hide other platforms' devices.
         let ids = platform.get_devices(CL_DEVICE_TYPE_ALL).unwrap_or_default();
         let handles = ids.into_iter().map(opencl3::device::Device::new);
-        devices.extend(handles.filter_map(|handle| Device::describe(handle, &platform).ok()));
+        devices.extend(handles.filter_map(|handle| Device::describe(handle, platform, index).ok()));
     }
     if devices.is_empty() {
         bail!(NO_DRIVER);
@@ -139,7 +141,11 @@ pub fn discover() -> Result<Vec<Device>> {
 }
 
 impl Device {
-    fn describe(handle: opencl3::device::Device, platform: &Platform) -> opencl3::Result<Self> {
+    fn describe(
+        handle: opencl3::device::Device,
+        platform: &Platform,
+        platform_index: usize,
+    ) -> opencl3::Result<Self> {
         let extensions = handle.extensions()?;
         let memory = handle.global_mem_size()?;
         // The maker's name is not enough: Mesa drives the same cards with another compiler.
@@ -158,6 +164,7 @@ impl Device {
         Ok(Self {
             name: handle.name()?.trim().into(),
             platform: platform.name()?.trim().into(),
+            platform_index,
             driver: handle.driver_version()?.trim().into(),
             is_gpu,
             is_integrated,
