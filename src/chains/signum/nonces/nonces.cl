@@ -28,7 +28,17 @@ INLINE ulong first_quad(uint nonce)
     return (ulong)(nonce / GROUP_SIZE) * QUAD(NONCE_QUADS) + nonce % GROUP_SIZE;
 }
 
-// `three` and `five` are not literals, so that NVIDIA multiplies by them on its idle pipe.
+// x times 3 or 5. The factor is not a literal, or each compiler would choose what suits the other's
+// cards: NVIDIA has a multiplier that idles, and AMD shifts and adds in a quarter of the time.
+INLINE uint times(uint x, uint three_or_five)
+{
+#if defined(VENDOR_NVIDIA)
+    return x * three_or_five;
+#else
+    return (x << three_or_five / 2) + x;
+#endif
+}
+
 INLINE void permute(uint *a, uint *b, const uint *c, const uint *m, uint counter, uint three, uint five)
 {
     a[0] ^= counter;
@@ -36,9 +46,9 @@ INLINE void permute(uint *a, uint *b, const uint *c, const uint *m, uint counter
         b[i] = rotate_right(b[i], 15);
     UNROLLED for (uint step = 0; step < 48; step++) {
         uint i = step % 16, j = step % 12;
-        uint mixed = xor3(a[j], rotate_right(a[(j + 11) % 12], 17) * five, c[(24 - i) % 16]);
+        uint mixed = xor3(a[j], times(rotate_right(a[(j + 11) % 12], 17), five), c[(24 - i) % 16]);
         uint others = xor_and_not(b[(i + 13) % 16], b[(i + 9) % 16], b[(i + 6) % 16]);
-        a[j] = xor3(mixed * three, others, m[i]);
+        a[j] = xor3(times(mixed, three), others, m[i]);
         b[i] = xnor3(rotate_right(b[i], 31), a[j], 0);
     }
     // Each word of a gains three of four words of c, so sum the four once and subtract one.
