@@ -16,13 +16,18 @@ use super::search::Search;
 use super::stages::{Limits, Outcome, Stages};
 use crate::chains::bitcoin::{Header, sha256};
 use crate::engine::Searcher;
-use crate::opencl::{self, Compiler, GROUP_SIZE, Running, SourceFile, TuningParam, Variant};
+use crate::opencl::{
+    self, Compiler, GROUP_SIZE, Running, SourceFile, TuningParam, Variant, Vendor,
+};
 
-const FILES: [SourceFile; 5] = [
+const FILES: [SourceFile; 8] = [
     sha256::SOURCE,
     opencl::source_file!("header.cl"),
     opencl::source_file!("lists.cl"),
     opencl::source_file!("sieve.cl"),
+    opencl::source_file!("limbs.cl"),
+    opencl::source_file!("carries.cl"),
+    opencl::source_file!("digits.cl"),
     opencl::source_file!("fermat.cl"),
 ];
 /// How many work-items share a small prime, and the marks that each needs for that to pay.
@@ -33,6 +38,8 @@ const EXTRA_LAYERS: &str = "EXTRA_LAYERS";
 /// Per compute unit: the windows sieved at a time, and the work-groups that run Fermat tests.
 const WINDOWS_PER_UNIT: &str = "WINDOWS_PER_UNIT";
 const TESTERS_PER_UNIT: &str = "TESTERS_PER_UNIT";
+/// Whether Fermat tests use digits.cl rather than carries.cl.
+pub const SHORT_DIGITS: &str = "SHORT_DIGITS";
 const DEPTH: usize = 2;
 
 pub struct KernelSpec;
@@ -57,6 +64,7 @@ impl opencl::KernelSpec for KernelSpec {
             param(EXTRA_LAYERS, &[12, 10, 14], 10),
             param(WINDOWS_PER_UNIT, &[2, 1], 1),
             param(TESTERS_PER_UNIT, &[1, 2, 4], 4),
+            param(SHORT_DIGITS, if device.vendor == Vendor::Nvidia { &[0] } else { &[1, 0] }, 1),
         ]
     }
 

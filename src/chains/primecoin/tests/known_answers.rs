@@ -313,14 +313,18 @@ fn opencl_agrees_with_plain_arithmetic_at_every_step() {
         Compiler::new(&device, gpu::KernelSpec.files(), &options(&cache), &Reporter::new(drop))
             .unwrap();
     // A GPU's parameters, since those are the ones with teams.
-    let defines = gpu::KernelSpec
-        .params(&opencl::Device { is_gpu: true, ..device })
-        .iter()
-        .map(|param| (param.name, param.values[0]))
-        .collect();
-    let mut stages =
-        DeviceStages::new(&compiler, &Variant { vendor: compiler.device.vendor, defines }).unwrap();
-    assert_tests(&mut stages, &[276, 288, 289, 319, 320, 321, 352]);
+    let params = gpu::KernelSpec.params(&opencl::Device { is_gpu: true, ..device });
+    let [_, mut stages] = [0, 1].map(|short_digits| {
+        let value = |param: &opencl::TuningParam| match param.name {
+            gpu::SHORT_DIGITS => (param.name, short_digits),
+            _ => (param.name, param.values[0]),
+        };
+        let variant =
+            Variant { vendor: compiler.device.vendor, defines: params.iter().map(value).collect() };
+        let mut stages = DeviceStages::new(&compiler, &variant).unwrap();
+        assert_tests(&mut stages, &[276, 288, 289, 299, 300, 301, 319, 320, 321, 330, 331, 352]);
+        stages
+    });
     assert_sieves_and_headers(&mut stages);
     assert_mines_every_kind(stages);
 }
