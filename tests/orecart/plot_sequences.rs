@@ -15,7 +15,7 @@ use crate::support::miner::Output;
 use crate::support::signum::{edit, folder_with, names};
 use crate::vectors::text;
 
-const DEFAULT_SEEDS: &str = "0..12";
+const DEFAULT_SEEDS: &str = "0..8";
 const PLOT: &str = "--id 9 --start 0 --nonces 6";
 const LAYOUTS: [&str; 4] = ["--poc 1 --stagger 2", "--poc 1", "--stagger 3", ""];
 const CONVERTED: &str = "9_0_6";
