@@ -1,5 +1,6 @@
 //! `orecart bench`
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -12,7 +13,7 @@ use crate::chains::common::Family;
 use crate::chains::common::family::{BenchRequest, DeviceBench, Measurement};
 use crate::chains::{AlgorithmId, AlgorithmVisitor};
 use crate::engine::{Reporter, Watchdog};
-use crate::hardware::{Hardware, HardwareSettings};
+use crate::hardware::{Hardware, HardwareSettings, PowerLog};
 use crate::keys::parse;
 use crate::monitor::{Monitor, text};
 use crate::settings::SectionFlags;
@@ -23,7 +24,7 @@ pub struct Args {
     /// The algorithm [default: each in turn]
     #[arg(short, long, value_name = "NAME", ignore_case = true)]
     algo: Option<AlgorithmId>,
-    /// How long to measure each algorithm
+    /// How long to measure each algorithm, after a warm-up of a third as long (5 s at most)
     #[arg(long, value_parser = parse::seconds, default_value = "5")]
     seconds: Duration,
     /// Where there is a DAG: the block height to measure at [default: a live chain's size with a GPU, else 0]
@@ -45,6 +46,10 @@ pub async fn run(args: &Args) -> Outcome {
     let hang_timeout = args.hang_timeout.unwrap_or(Watchdog::PATIENT.hang_timeout);
     let watchdog = Watchdog { hang_timeout, ..Watchdog::PATIENT };
     let request = BenchRequest { time: args.seconds, height: args.height, watchdog };
+    let mut power = HashMap::new();
+    for processor in &hardware.processors {
+        power.insert(&processor.info.label, PowerLog::start(processor.info.pci.clone())?);
+    }
     let mut faults = Vec::new();
     for algo in args.algo.map_or_else(|| AlgorithmId::distinct().collect(), |id| vec![id]) {
         let monitor = Monitor::start()?;
@@ -52,7 +57,13 @@ pub async fn run(args: &Args) -> Outcome {
             .visit(Bench { request, hardware: &hardware, reporter: monitor.reporter() })
             .await?;
         drop(monitor);
-        for device in devices {
+        for mut device in devices {
+            if let Some(found) = &mut device.measurement {
+                let watts = power.get(&device.label).and_then(|log| log.mean_watts(&found.timed));
+                found.extras.extend(
+                    watts.map(|watts| energy(found.rate, found.unit, watts)).into_iter().flatten(),
+                );
+            }
             device
                 .measurement
                 .iter()
@@ -76,6 +87,16 @@ impl<'a> AlgorithmVisitor for Bench<'a> {
     fn visit<F: Family>(self, family: F) -> Self::Output {
         async move { family.bench(self.request, self.hardware, self.reporter).await }.boxed_local()
     }
+}
+
+/// The power, and the hashes, nonces or chains that a joule makes.
+fn energy(rate: f64, unit: &str, watts: f64) -> [(String, f64); 2] {
+    let seconds = match unit.rsplit('/').next() {
+        Some("min") => 60.0,
+        Some("day") => 86_400.0,
+        _ => 1.0,
+    };
+    [("watts".into(), watts), ("per_joule".into(), rate / seconds / watts)]
 }
 
 /// Why the device's rate cannot be trusted.
@@ -117,4 +138,16 @@ fn line(
     format!(
         "{algo:<16}{label:<8}{rate:>10}  {checked:>6} checked, {expected:>6.0} expected  {name}{extras}"
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn work_per_joule_follows_the_rates_unit_of_time() {
+        for (rate, unit) in [(1e3, "H/s"), (6e4, "nonces/min"), (8.64e7, "chains/day")] {
+            assert_eq!(energy(rate, unit, 500.0)[1].1, 2.0, "{unit}");
+        }
+    }
 }

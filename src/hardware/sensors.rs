@@ -73,6 +73,14 @@ fn from_hwmon(device: &Path) -> Option<Sensors> {
     })
 }
 
+/// The sensors of the card at this PCI address.
+pub(super) fn read(pci: &str) -> Sensors {
+    from_hwmon(&Path::new(PCI_DEVICES).join(pci))
+        .or_else(|| from_nvml(pci))
+        .or_else(|| from_system(pci))
+        .unwrap_or_default()
+}
+
 /// Watches one device until it is dropped. Each GPU has a thread, since a lost one can hang a read.
 pub struct Watch {
     /// The thread ends when this is gone.
@@ -91,12 +99,7 @@ impl Watch {
             Self { thermostat: Arc::default(), device: device.clone(), has_thread: pci.is_some() };
         watch.set_thermostat(thermostat);
         if let Some(pci) = pci {
-            let read = move || {
-                from_hwmon(&Path::new(PCI_DEVICES).join(&pci))
-                    .or_else(|| from_nvml(&pci))
-                    .or_else(|| from_system(&pci))
-                    .unwrap_or_default()
-            };
+            let read = move || read(&pci);
             let thermostat = Arc::downgrade(&watch.thermostat);
             std::thread::Builder::new()
                 .name("sensors".into())

@@ -1,7 +1,8 @@
 //! What the commands need from every algorithm, whether it hashes headers or reads disks.
 
 use std::convert::Infallible;
-use std::time::Duration;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use futures_util::stream::LocalBoxStream;
@@ -103,6 +104,13 @@ pub struct BenchRequest {
     pub watchdog: Watchdog,
 }
 
+impl BenchRequest {
+    /// How long a device works before it is timed. A GPU takes seconds to settle at its power limit.
+    pub fn warm_up(&self) -> Duration {
+        (self.time / 3).min(Duration::from_secs(5))
+    }
+}
+
 /// What `bench` has found out about one device.
 pub struct DeviceBench {
     pub label: String,
@@ -114,6 +122,8 @@ pub struct DeviceBench {
 pub struct Measurement {
     pub rate: f64,
     pub unit: &'static str,
+    /// From the end of the warm-up to the end of the work.
+    pub timed: Range<Instant>,
     pub checked: u64,
     pub expected: f64,
     /// Whether the device found fewer results than bad luck can explain.

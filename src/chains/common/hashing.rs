@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use tokio::time::sleep;
@@ -22,9 +22,9 @@ use crate::util::Misconfigured;
 
 const PREPARATION_CHECK_PERIOD: Duration = Duration::from_millis(10);
 
-/// For a benchmark of several jobs: the time in which a GPU settles at its power limit, and for each
-/// job the time in which the next one's kernel is compiled, and the least that is then measured.
-const WARM_UP: Duration = Duration::from_secs(2);
+/// For a benchmark of several jobs: the shortest warm-up, and for each job
+/// the time in which the next one's kernel is compiled, and the least that is then measured.
+const MIN_WARM_UP: Duration = Duration::from_secs(2);
 const UNTIMED_PER_JOB: Duration = Duration::from_secs(1);
 const MIN_TIME_PER_JOB: Duration = Duration::from_secs(1);
 
@@ -81,6 +81,7 @@ impl<A: Algorithm> Family for Hashing<A> {
         let jobs = Vec::from_iter(jobs.into_iter().map(Arc::new));
         let job = &jobs[0];
         let mut spans = Vec::new();
+        let mut timed = Instant::now()..Instant::now();
         let rig = start_rig(&self.0, hardware, reporter)?;
         let handle = rig.source_handle(0, &Quota::unlimited());
         let is_preparing =
@@ -91,18 +92,22 @@ impl<A: Algorithm> Family for Hashing<A> {
             while reporter.snapshot().devices.iter().any(is_preparing) {
                 sleep(PREPARATION_CHECK_PERIOD).await;
             }
-            if let [_] = jobs[..] {
-                sleep(request.time).await;
-            } else {
-                sleep(WARM_UP).await;
-                for job in &jobs {
+            let has_one_job = jobs.len() == 1;
+            sleep(if has_one_job { request.warm_up() } else { MIN_WARM_UP.max(request.warm_up()) })
+                .await;
+            timed.start = Instant::now();
+            for job in &jobs {
+                let mut time = request.time;
+                if !has_one_job {
                     handle.post(job.clone(), Goal::Every);
                     sleep(UNTIMED_PER_JOB).await;
-                    let before = reporter.snapshot().devices;
-                    sleep(MIN_TIME_PER_JOB.max(request.time / jobs.len() as u32)).await;
-                    spans.push([before, reporter.snapshot().devices]);
+                    time = MIN_TIME_PER_JOB.max(time / jobs.len() as u32);
                 }
+                let before = reporter.snapshot().devices;
+                sleep(time).await;
+                spans.push([before, reporter.snapshot().devices]);
             }
+            timed.end = Instant::now();
             rig.stop().await;
         };
         tokio::select! {
@@ -115,6 +120,7 @@ impl<A: Algorithm> Family for Hashing<A> {
             let measurement = is_working(&device).then(|| Measurement {
                 rate: rate_within(&spans, &device),
                 unit: A::UNIT,
+                timed: timed.clone(),
                 checked: device.checked,
                 expected: device.expected,
                 falls_short: device.falls_short(),

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::{StreamExt, stream};
@@ -104,7 +104,9 @@ impl Family for Signum {
     ) -> Result<Vec<DeviceBench>> {
         let processors = &hardware.processors;
         let devices = Vec::from_iter(processors.iter().map(NonceDevice::from));
-        let rates = nonces::measure(&devices, request.time, request.watchdog, reporter)?;
+        let (rates, began) =
+            nonces::measure(&devices, request.warm_up(), request.time, request.watchdog, reporter)?;
+        let timed = began..Instant::now();
         let result = |(processor, rate): (&Processor, Option<DeviceRate>)| {
             let mut extras = Vec::new();
             if let Backend::Cpu(simd) = processor.backend {
@@ -115,6 +117,7 @@ impl Family for Signum {
                 rate.map(|DeviceRate { nonces_per_second, checked, .. }| Measurement {
                     rate: 60.0 * nonces_per_second,
                     unit: "nonces/min",
+                    timed: timed.clone(),
                     checked,
                     // A wrong sample ends the run, so every expected sample has been checked.
                     expected: checked as f64,

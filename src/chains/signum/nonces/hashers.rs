@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, OnceLock};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -159,13 +159,14 @@ impl Drop for PostedOrder<'_> {
 }
 
 /// Each device's rate over at least `time`, with the rows copied out and sampled but not kept.
-/// None for a device that hung or failed.
+/// None for a device that hung or failed. Also returns when the warm-up ended.
 pub fn measure(
     devices: &[NonceDevice],
+    warm_up: Duration,
     time: Duration,
     watchdog: Watchdog,
     reporter: &Reporter,
-) -> Result<Vec<Option<DeviceRate>>> {
+) -> Result<(Vec<Option<DeviceRate>>, Instant)> {
     let speeds = Arc::default();
     let hashers = Hashers::start(devices, watchdog, &speeds, reporter)?;
     let endless = Batch { account: 1, first: 0, count: usize::MAX / 2, poc: Poc::Two };
@@ -175,11 +176,14 @@ pub fn measure(
     let tally = |NonceDevice { info, .. }: &NonceDevice| {
         hashers.supervisor.is_working(&info.label).then(|| speeds.tally(&info.label))
     };
-    let has_run = |device: &NonceDevice| {
+    let has_run = |device: &NonceDevice, time: Duration| {
         let long_enough =
             |tally: DeviceRate| tally.spans.into_iter().filter(|&span| span >= time).count();
         tally(device).is_none_or(|tally| long_enough(tally) == device.info.threads)
     };
-    hashers.wait_until(|| devices.iter().all(has_run))?;
-    Ok(devices.iter().map(tally).collect())
+    hashers.wait_until(|| devices.iter().all(|device| has_run(device, warm_up)))?;
+    speeds.restart_tallies();
+    let began = Instant::now();
+    hashers.wait_until(|| devices.iter().all(|device| has_run(device, time)))?;
+    Ok((devices.iter().map(tally).collect(), began))
 }

@@ -80,6 +80,14 @@ impl Speeds {
         self.workers.lock().retain(|worker, _| is_working(&worker.device));
     }
 
+    /// Leaves the batches that have ended so far out of each device's rate.
+    pub(super) fn restart_tallies(&self) {
+        for record in self.workers.lock().values_mut() {
+            record.span = record.span.map(|(_, last)| (last, last));
+            record.nonces = 0;
+        }
+    }
+
     pub(super) fn tally(&self, device: &str) -> DeviceRate {
         let mut tally = DeviceRate::default();
         for (_, record) in self.workers.lock().iter().filter(|(worker, _)| worker.device == device)
