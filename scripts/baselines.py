@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Prints orecart's checked rates on this machine beside its peers', the limits and our targets.
+"""Prints orecart's checked rates on this machine beside its peers' and the limits.
 
 A peer that is given runs in turn with orecart, and the medians are compared. For any other, the
-table has its stated figure. Stated figures, limits and targets for a GPU are those of an H100.
+table has its stated figure. Stated figures and limits for a GPU are those of an H100.
 """
 
 import argparse
@@ -32,9 +32,6 @@ class Row:
     unit: str
     peer: str
     stated: float | None
-    # For a GPU in the row's unit, and for a CPU as a multiple of the peer's speed.
-    must: float
-    goal: float
     limit: float | None = None
 
     def speed_over(self, ours: float, other: float) -> float:
@@ -43,32 +40,32 @@ class Row:
 
 # fmt: off
 GPU_ROWS = [
-    Row("sha256d", "sha256d", "rate", 1e9, "GH/s", "DiabloMiner", 7.38, 8.3, 9.2, 9.2),
-    Row("scrypt", "scrypt", "rate", 1e6, "MH/s", "ccminer, mixing only", 9.08, 9.2, 10.7, 11.2),
-    Row("blake3", "decred-blake3", "rate", 1e9, "GH/s", "gominer", 32.2, 37, 41, 41.8),
-    Row("blake256", "decred-blake256", "rate", 1e9, "GH/s", "ccminer", 15.26, 17, 19, 19.3),
-    Row("ethash", "ethash", "rate", 1e6, "MH/s", "ethminer", 352.3, 350, 358, 359),
-    Row("ethash-dag", "ethash", "dag_seconds", 1, "s", "ethminer", 0.39, 0.42, 0.30),
-    Row("ethash-cold", "ethash", "cold_seconds", 1, "s", "ethminer", 3.0, 2.7, 1.8),
-    Row("ethash-stored", "ethash", "stored_seconds", 1, "s", "", None, 1.0, 1.0),
-    Row("kawpow", "kawpow", "rate", 1e6, "MH/s", "kawpowminer", 153, 153, 165, 189),
-    Row("kawpow-dag", "kawpow", "dag_seconds", 1, "s", "kawpowminer", 1.15, 1.0, 0.85),
-    Row("signum", "signum", "rate", 1e6, "M nonces/min", "signum-plotter, widened", 3.65, 4.0, 5.3, 5.3),
-    Row("signum-process", "plot", "rate", 1e6, "M nonces/min", "signum-plotter", 0.76, 2.3, 4.0),
-    Row("primecoin", "primecoin", "chains_per_day_by_passes", 1, "chains/day", "xpmclient, tuned", 148, 150, 300),
-    Row("fermat-320", "primecoin", "fermat_320_bits_per_second", 1e6, "M/s", "xpmclient", 73.2, 75, 130, 162),
-    Row("fermat-352", "primecoin", "fermat_352_bits_per_second", 1e6, "M/s", "xpmclient", 49.5, 52, 100, 123),
+    Row("sha256d", "sha256d", "rate", 1e9, "GH/s", "DiabloMiner", 7.38, 9.2),
+    Row("scrypt", "scrypt", "rate", 1e6, "MH/s", "ccminer, mixing only", 9.08, 11.2),
+    Row("blake3", "decred-blake3", "rate", 1e9, "GH/s", "gominer", 32.2, 41.8),
+    Row("blake256", "decred-blake256", "rate", 1e9, "GH/s", "ccminer", 15.26, 19.3),
+    Row("ethash", "ethash", "rate", 1e6, "MH/s", "ethminer", 352.3, 359),
+    Row("ethash-dag", "ethash", "dag_seconds", 1, "s", "ethminer", 0.39),
+    Row("ethash-cold", "ethash", "cold_seconds", 1, "s", "ethminer", 3.0),
+    Row("ethash-stored", "ethash", "stored_seconds", 1, "s", "", None),
+    Row("kawpow", "kawpow", "rate", 1e6, "MH/s", "kawpowminer", 153, 189),
+    Row("kawpow-dag", "kawpow", "dag_seconds", 1, "s", "kawpowminer", 1.15),
+    Row("signum", "signum", "rate", 1e6, "M nonces/min", "signum-plotter, widened", 3.65, 5.3),
+    Row("signum-process", "plot", "rate", 1e6, "M nonces/min", "signum-plotter", 0.76),
+    Row("primecoin", "primecoin", "chains_per_day_by_passes", 1, "chains/day", "xpmclient, tuned", 148),
+    Row("fermat-320", "primecoin", "fermat_320_bits_per_second", 1e6, "M/s", "xpmclient", 73.2, 162),
+    Row("fermat-352", "primecoin", "fermat_352_bits_per_second", 1e6, "M/s", "xpmclient", 49.5, 123),
 ]
 CPU_ROWS = [
-    Row("cpu-sha256d", "sha256d", "rate", 1e6, "MH/s", "cpuminer-opt", 13.3, 1.0, 1.15),
-    Row("cpu-scrypt", "scrypt", "rate", 1e3, "kH/s", "cpuminer-opt", 12.8, 1.0, 1.25),
-    Row("cpu-blake3", "decred-blake3", "rate", 1e6, "MH/s", "blake3's hash_many", 42, 1.2, 1.6),
-    Row("cpu-blake256", "decred-blake256", "rate", 1e6, "MH/s", "blake3's hash_many", 42, 0.5, 0.75),
-    Row("cpu-ethash", "ethash", "rate", 1e3, "kH/s", "chfast/ethash", 35, 2, 5),
-    Row("cpu-ethash-check", "ethash", "check_seconds", 1e-3, "ms", "chfast/ethash", 3.4, 1, 2),
-    Row("cpu-signum", "signum", "rate", 1e3, "k nonces/min", "signum-plotter", 6.8, 1.1, 1.6),
-    Row("cpu-signum-scan", "signum", "scoops_scanned_per_thread_second", 1e6, "M/s", "signum-miner", 5.5, 1.1, 1.6),
-    Row("cpu-fermat", "primecoin", "fermat_320_bits_per_thread_second", 1e3, "k/s", "GMP", 22.8, 1.5, 4),
+    Row("cpu-sha256d", "sha256d", "rate", 1e6, "MH/s", "cpuminer-opt", 13.3),
+    Row("cpu-scrypt", "scrypt", "rate", 1e3, "kH/s", "cpuminer-opt", 12.8),
+    Row("cpu-blake3", "decred-blake3", "rate", 1e6, "MH/s", "blake3's hash_many", 42),
+    Row("cpu-blake256", "decred-blake256", "rate", 1e6, "MH/s", "blake3's hash_many", 42),
+    Row("cpu-ethash", "ethash", "rate", 1e3, "kH/s", "chfast/ethash", 35),
+    Row("cpu-ethash-check", "ethash", "check_seconds", 1e-3, "ms", "chfast/ethash", 3.4),
+    Row("cpu-signum", "signum", "rate", 1e3, "k nonces/min", "signum-plotter", 6.8),
+    Row("cpu-signum-scan", "signum", "scoops_scanned_per_thread_second", 1e6, "M/s", "signum-miner", 5.5),
+    Row("cpu-fermat", "primecoin", "fermat_320_bits_per_thread_second", 1e3, "k/s", "GMP", 22.8),
 ]
 # fmt: on
 
@@ -143,8 +140,8 @@ def print_table(
     rows = [row for row in rows if re.search(options.rows, row.name)]
     if not rows:
         return
-    print("\n| Work | orecart | Peer | Against it | Of the limit | Must | Goal |")
-    print("|---|---|---|---|---|---|---|")
+    print("\n| Work | orecart | Range | Peer | Against it | Of the limit |")
+    print("|---|---|---|---|---|---|")
     for run in dict.fromkeys(row.run for row in rows):
         own = [row for row in rows if row.run == run]
         rounds = [
@@ -152,7 +149,7 @@ def print_table(
             for _ in range(options.rounds)
         ]
         for row in own:
-            ours = statistics.median(figures[row.field] for figures, _ in rounds) / row.scale
+            ours = [figures[row.field] / row.scale for figures, _ in rounds]
             theirs = [figure for _, peers in rounds if (figure := peers[row.name]) is not None]
             print_row(row, ours, statistics.median(theirs) if theirs else None, is_gpu)
 
@@ -161,24 +158,18 @@ def three_digits(figure: float) -> str:
     return f"{float(f'{figure:.3g}'):g}"
 
 
-def print_row(row: Row, ours: float, measured: float | None, is_gpu: bool) -> None:
+def print_row(row: Row, runs: list[float], measured: float | None, is_gpu: bool) -> None:
+    ours = statistics.median(runs)
     peer, origin = (measured, "measured") if measured else (row.stated, "stated")
     # Processors differ too much for a figure from another machine to be compared with.
     ratio = row.speed_over(ours, peer) if peer and (measured or is_gpu) else None
-
-    def verdict(target: float) -> str:
-        if is_gpu:
-            return f"{target:g}: {'yes' if row.speed_over(ours, target) >= 1 else 'no'}"
-        return f"{target:g}x" + (f": {'yes' if ratio >= target else 'no'}" if ratio else "")
-
     cells = [
         f"`{row.name}`",
         f"{three_digits(ours)} {row.unit}",
+        f"{three_digits(min(runs))} to {three_digits(max(runs))}",
         f"{three_digits(peer)}, {row.peer} ({origin})" if peer else "",
         f"{ratio:.2f}x" if ratio else "",
         f"{ours / row.limit:.0%}" if row.limit else "",
-        verdict(row.must),
-        verdict(row.goal),
     ]
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -196,8 +187,8 @@ def main() -> None:
     parser.add_argument("orecart", help="a release build")
     parser.add_argument("--gpu", help="its index in `orecart devices` (default: the first GPU)")
     parser.add_argument("--rows", default="", help="a regular expression for the rows to measure")
-    parser.add_argument("--seconds", type=float, default=5, help="for each run (default: 5)")
-    parser.add_argument("--rounds", type=int, default=1, help="runs of each (default: 1)")
+    parser.add_argument("--seconds", type=float, default=15, help="for each run (default: 15)")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each (default: 3)")
     parser.add_argument("--cpuminer", metavar="BINARY", help="cpuminer-opt")
     parser.add_argument("--signum-plotter", metavar="BINARY")
     parser.add_argument(

@@ -1,5 +1,5 @@
 //! Fast Keccak for messages of one block: one at a time for the cache, and one in each SIMD lane
-//! for the search.
+//! for the search. On a single state AVX-512 gains only 7 to 15%, so the cache's stays scalar.
 
 use std::ops::BitXor;
 

@@ -1,6 +1,7 @@
 //! Shabal-256 of a message in each SIMD lane.
 //!
 //! Each step of the permutation waits for the last, so two vectors are hashed side by side.
+//! One or three are slower, and prefetching the next block gains nothing.
 //! Messages are interleaved: a word of every lane, then the next word of every lane.
 
 use std::hint::black_box;

@@ -1,4 +1,5 @@
 // The two PBKDF2-HMAC-SHA256 steps around scrypt's mixing. Both have the header as their password.
+// Their SHA-256 must be inlined: as a function call, it costs a sixth of the rate.
 
 // What the host precomputes for each header. `Head` in pbkdf2.rs has the same layout.
 typedef struct {

@@ -3,7 +3,8 @@
 //
 // So that a row moves as one transaction, it goes through local memory, and a team of eight
 // work-items carries 16 bytes of it each. With LOOKUP_GAP above 1, only every so many rows are
-// stored, and the others are mixed again when they are needed.
+// stored, and the others are mixed again when they are needed. With enough memory, storing
+// every row is faster than any gap, even one for only some of the hashes.
 
 #define ROWS 1024
 #define PARTS 8

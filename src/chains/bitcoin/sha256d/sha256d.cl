@@ -16,6 +16,7 @@ typedef struct {
 #define SIGMA0_OF_PAD 0x11002000u
 
 // Round i, for a word that is the same for all nonces, and for one that is not.
+// Round constants get a plain addition: `add`'s multiplication is slower for them.
 #define FIXED_ROUND(i, word) sha256_round(s, s[7] + (SHA256_K[i] + (word)), one)
 #define ROUND(i) sha256_round(s, add(w[i], s[7] + SHA256_K[i], one), one)
 #define ADD(a, b) add(a, b, one)

@@ -81,6 +81,7 @@ INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, u
             spacings[i] = team * root.x;
         }
         UNROLLED for (uint i = 0; i < batch; i++)
+            // No branch goes around a mark, because NVIDIA's compiler will not predicate an atomic.
             // Mesa turns a `do` loop that has a pragma into invalid SPIR-V.
             ROLLED for (bool is_within = true; is_within; is_within = places[i] < limit)
                 UNROLLED for (uint mark = 0; mark < run; mark++, places[i] += spacings[i])
