@@ -4,8 +4,10 @@
 # Tools that are not Debian packages go here, and `cargo clean` removes them.
 tools="$PWD/target/tools"
 
-need_packages() {
+need_packages() (
     local package missing=() as_root=()
+    # apt refuses to run twice at once, and .ci/run starts two scripts together.
+    exec 9<"${BASH_SOURCE[0]}" && flock 9
     for package in "$@"; do
         dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q ' installed$' || missing+=("$package")
     done
@@ -17,8 +19,8 @@ need_packages() {
     if [[ " ${missing[*]} " == *" prometheus "* && -d /run/systemd/system ]]; then
         "${as_root[@]}" systemctl mask prometheus.service
     fi
-    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
-}
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" 9<&-
+)
 
 # Takes NAME==VERSION requirements, and puts their environment first on PATH.
 need_python_packages() {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Tests other systems and OpenCL compilers from Debian 12 on x86-64, after installing what they need.
 # Usage: platforms.sh [intel] [rusticl] [arc] [windows] [macos]. The default is all of them.
+# `windows-build` only builds for Windows, so that it can be done while other tests run.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 # shellcheck source=scripts/install.sh
@@ -66,7 +67,7 @@ cross() (
         export PATH=$copy/bin:$PATH RUSTC_BOOTSTRAP=1
         build_std=(-Zbuild-std)
     fi
-    export CARGO_TARGET_DIR=target/cross RUSTFLAGS=-Dwarnings
+    export CARGO_TARGET_DIR=target/cross CARGO_INCREMENTAL=0 RUSTFLAGS=-Dwarnings
     if [[ ${#build_std[@]} -gt 0 && $target == *windows* ]]; then
         mkdir -p "$copy/lib/rustlib/$target/lib"
         for part in rsbegin rsend; do
@@ -79,9 +80,13 @@ cross() (
         --config profile.dev.opt-level=0 --config profile.dev.package.orecart.opt-level=1 "${@:3}"
 )
 
-windows() {
+windows-build() {
     need_packages gcc-mingw-w64-x86-64-win32 nasm wine wine64
     cross x86_64-pc-windows-gnu build
+}
+
+windows() {
+    windows-build
     export ORECART_EXE=$PWD/target/cross/x86_64-pc-windows-gnu/debug/orecart.exe
     export WINEPREFIX=$tools/wine WINEDEBUG=-all
     # Without these two, a new prefix would download them.
@@ -98,7 +103,7 @@ windows() {
 macos() {
     local target=aarch64-apple-darwin library overrides=()
     for library in $(cargo metadata --locked --format-version 1 --filter-platform $target |
-        grep -o '"links":"aws_lc[^"]*' | cut -d'"' -f4 | grep -v _rs_); do
+        grep -oE '"links":"(aws_lc|rustsecp256k1)[^"]*' | cut -d'"' -f4 | grep -v _rs_); do
         overrides+=(--config "target.$target.$library.include=''" --config "target.$target.$library.rustc-cfg=['universal', 'aws_lc_has_native_private_seed']")
     done
     cross $target check "${overrides[@]}" --features blake3/pure
@@ -107,7 +112,7 @@ macos() {
 [ $# -gt 0 ] || set -- intel rusticl arc windows macos
 for platform in "$@"; do
     case $platform in
-    intel | rusticl | arc | windows | macos) "$platform" ;;
+    intel | rusticl | arc | windows | windows-build | macos) "$platform" ;;
     *) echo "There is no platform $platform" >&2 && exit 2 ;;
     esac
 done
