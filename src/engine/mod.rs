@@ -42,6 +42,8 @@ pub use in_flight::{HeldLease, Leased};
 pub use job::{Caption, Credit, Index, Job, Lease, ReportThreshold, Score, Space};
 pub use leases::{Leases, SharedLeases};
 pub use pacer::Pace;
+#[cfg(test)]
+pub use pacer::Pacer;
 pub use quota::Quota;
 pub use reporter::Reporter;
 pub use rest::DeviceHandle;

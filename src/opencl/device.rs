@@ -140,6 +140,11 @@ pub fn discover() -> Result<Vec<Device>> {
     Ok(devices)
 }
 
+/// Leaves a quarter for the driver and the desktop, and more of memory that the system needs too.
+fn memory_budget(memory: u64, is_integrated: bool) -> u64 {
+    memory / 4 * if is_integrated { 1 } else { 3 }
+}
+
 impl Device {
     fn describe(
         handle: opencl3::device::Device,
@@ -173,8 +178,7 @@ impl Device {
             pci: PciAddress::of(&handle, &extensions),
             compute_units: handle.max_compute_units()?,
             memory,
-            // Leave a quarter for the driver and the desktop, and more of what the system needs too.
-            memory_budget: memory / 4 * if is_integrated { 1 } else { 3 },
+            memory_budget: memory_budget(memory, is_integrated),
             memory_limit: memory,
             largest_buffer: handle.max_mem_alloc_size()?,
             largest_group: largest_group.try_into().unwrap_or(u32::MAX),
@@ -191,6 +195,12 @@ impl Device {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_integrated_gpu_leaves_most_of_its_memory_to_the_system() {
+        assert_eq!(memory_budget(8 << 30, true), 2 << 30);
+        assert_eq!(memory_budget(8 << 30, false), 6 << 30);
+    }
 
     #[test]
     fn pci_addresses_are_read_as_tools_write_them() {
