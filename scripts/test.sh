@@ -28,6 +28,9 @@ need_python_packages ethash==1.1.0 || leave_out ethash_judge "the ethash package
 need_python_packages pyasic==0.79.0 pyethminer==0.4.0 || leave_out api_clients "pyasic and pyethminer did not install."
 need_packages chromium || leave_out chromium "this system has no chromium package."
 need_packages prometheus || leave_out prometheus_ "this system has no prometheus package."
+need_packages systemd || leave_out systemd_ "this system has no systemd package."
+need_conda_package actionlint actionlint=1.7.12 || leave_out actionlint_ "actionlint did not install."
+export PATH=$tools/actionlint/bin:$PATH
 need_node_package foundation-stratum@0.0.42 || leave_out foundation_stratum "the pool server did not install."
 { need_packages capnproto libcapnp-dev && need_crate pool_sv2@0.7.0; } ||
     leave_out pool_sv2_ "Stratum V2's reference pool did not build."
