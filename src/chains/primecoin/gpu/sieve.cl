@@ -82,10 +82,14 @@ INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, u
         }
         UNROLLED for (uint i = 0; i < batch; i++)
             // No branch goes around a mark, because NVIDIA's compiler will not predicate an atomic.
-            // Mesa turns a `do` loop that has a pragma into invalid SPIR-V.
-            ROLLED for (bool is_within = true; is_within; is_within = places[i] < limit)
+            // Keep this form: Mesa turns a `do` loop that has a pragma into invalid SPIR-V, and a flag
+            // in the loop's head makes NVIDIA's code seven times slower.
+            ROLLED for (;;) {
                 UNROLLED for (uint mark = 0; mark < run; mark++, places[i] += spacings[i])
                     set_local_bit(bitmap, places[i] % (4 * WORDS), places[i] / (4 * WORDS));
+                if (places[i] >= limit)
+                    break;
+            }
     }
 }
 
