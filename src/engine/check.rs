@@ -31,6 +31,12 @@ impl<J: Job> Verified<J> {
         Ok(Self { job: job.clone(), proof, score, device, permit: None })
     }
 
+    /// For a simulation, which cannot afford its job's hash.
+    #[cfg(test)]
+    pub fn assumed(job: &Arc<J>, proof: J::Proof, score: Score) -> Self {
+        Self { job: job.clone(), proof, score: Box::new(score), device: 0, permit: None }
+    }
+
     pub fn job(&self) -> &Arc<J> {
         &self.job
     }

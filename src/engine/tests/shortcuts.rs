@@ -50,9 +50,8 @@ impl<J: Job> Rig<J> {
         self.board.current().map(|work| work.job.clone())
     }
 
-    /// Finds a winner of the current job.
-    pub fn find(&self, proof: J::Proof) {
-        let work = self.board.current().unwrap();
-        work.findings.send(Finding::Winner(Verified::of(&work.job, proof)));
+    /// Hands in a winner of the current job.
+    pub fn hand_in(&self, winner: Verified<J>) {
+        self.board.current().unwrap().findings.send(Finding::Winner(winner));
     }
 }

@@ -3,3 +3,6 @@ pub mod fuzz;
 pub mod known_answers;
 #[cfg(test)]
 mod sessions;
+
+#[cfg(test)]
+pub use super::stratum::sessions as stratum_sessions;

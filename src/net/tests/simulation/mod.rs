@@ -6,10 +6,14 @@
 //! servers do, but not the order of the miner's steps within one instant.
 
 mod chain;
+mod json_pool;
 mod nodes;
+mod pool;
 mod pools;
 mod puzzle;
 mod servers;
+mod v2_pool;
+mod wire;
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -21,15 +25,14 @@ use tokio::time::{Instant, sleep};
 
 use self::nodes::Nodes;
 use self::pools::Pools;
-use self::puzzle::Puzzle;
-use self::servers::{Servers, Tally};
+use self::puzzle::SimulatedJob;
+use self::servers::{Servers, TICK, Tally};
 use crate::engine::{Quota, Reporter, Rig};
 use crate::net::{Failover, Server};
 
 const DEFAULT_SEEDS: &str = "0..600";
 /// In these a node is on a fork when the miner starts, or loses the last block that it shared.
 const FORKED_SEEDS: [u64; 2] = [1186, 9500];
-const TICK: Duration = Duration::from_millis(250);
 const STORMY_TIME: Duration = Duration::from_secs(900);
 /// Longer than the longest wait between two attempts to deliver a block.
 const CALM_TIME: Duration = Duration::from_secs(150);
@@ -38,8 +41,8 @@ const SETTLED: Duration = Duration::from_secs(30);
 /// With a good server listed: the longest wait before reconnecting, and a block's rest, twice over.
 const MAX_IDLE: Duration = Duration::from_secs(45);
 
-struct World {
-    servers: Rc<dyn Servers>,
+struct World<J> {
+    servers: Rc<dyn Servers<J>>,
     count: usize,
     /// The ticks between two changes of a server, and between two kills, on average.
     ticks_per_change: u32,
@@ -57,23 +60,26 @@ struct Timesheet {
     idle: Duration,
 }
 
-impl World {
-    fn new(tally: Rc<Tally>) -> Self {
-        let count = fastrand::usize(1..=3);
-        let last_number = Rc::<Cell<u64>>::default();
-        let servers: Rc<dyn Servers> = match fastrand::u8(..3) {
-            0 => Rc::new(Pools::new(count, tally.clone())),
-            _ => Rc::new(Nodes::new(count, last_number.clone(), tally.clone())),
-        };
-        Self {
-            servers,
+impl<J: SimulatedJob> World<J> {
+    async fn run(
+        servers: impl Servers<J> + 'static,
+        count: usize,
+        last_number: Rc<Cell<u64>>,
+        tally: &Rc<Tally>,
+    ) {
+        let world = Self {
+            servers: Rc::new(servers),
             count,
             ticks_per_change: fastrand::choice([10, 100, 1000, 2000]).unwrap(),
             ticks_per_kill: fastrand::choice([200, 2000, 20_000]).unwrap(),
             last_number,
             began: Instant::now(),
-            tally,
+            tally: tally.clone(),
+        };
+        while LocalSet::new().run_until(world.live()).await {
+            tally.count("the miner is killed");
         }
+        world.servers.assert_settled();
     }
 
     /// Runs a miner until it is killed. False once the simulation is over.
@@ -95,7 +101,7 @@ impl World {
         }
     }
 
-    async fn play(&self, rig: &Rig<Puzzle>) -> bool {
+    async fn play(&self, rig: &Rig<J>) -> bool {
         let mut timesheet = Timesheet::default();
         let mut searched = self.servers.find_time().mul_f64(fastrand::f64());
         loop {
@@ -104,11 +110,11 @@ impl World {
             let job = rig.current_job();
             self.account(job.as_deref(), &mut timesheet);
             searched += if job.is_some() { TICK } else { Duration::ZERO };
-            let has_found = job.is_some() && searched >= self.servers.find_time();
-            if has_found {
+            let solved = job.filter(|_| searched >= self.servers.find_time());
+            if let Some(job) = &solved {
                 searched = Duration::ZERO;
                 self.last_number.update(|number| number + 1);
-                rig.find(self.last_number.get().into());
+                rig.hand_in(job.winner(self.last_number.get()));
             }
             if self.began.elapsed() > STORMY_TIME + CALM_TIME {
                 return false;
@@ -120,7 +126,7 @@ impl World {
                 continue;
             }
             // Mishaps cluster around a find, where they can do most harm.
-            let boost = if has_found && job.is_some_and(|job| job.is_block) { 40 } else { 1 };
+            let boost = if solved.is_some_and(|job| job.is_block()) { 40 } else { 1 };
             if fastrand::u32(..self.ticks_per_change) < boost {
                 self.servers.change(fastrand::usize(..self.count), fastrand::u8(..5) < 2);
                 timesheet = Timesheet::default();
@@ -132,14 +138,14 @@ impl World {
         }
     }
 
-    fn account(&self, job: Option<&Puzzle>, timesheet: &mut Timesheet) {
-        if !(0..self.count).any(|server| self.servers.is_good(server)) {
+    fn account(&self, job: Option<&J>, timesheet: &mut Timesheet) {
+        let Some(good) = (0..self.count).find(|&server| self.servers.is_good(server)) else {
             *timesheet = Timesheet::default();
             return;
-        }
+        };
         timesheet.idle = if job.is_some() { Duration::ZERO } else { timesheet.idle + TICK };
         assert!(timesheet.idle < MAX_IDLE, "the device idles");
-        match job.map(|job| self.servers.is_dead_end(job.server)) {
+        match job.map(|job| self.servers.is_dead_end(job.server())) {
             Some(true) => {
                 timesheet.wasted += TICK;
                 timesheet.useful = Duration::ZERO;
@@ -150,13 +156,14 @@ impl World {
         if timesheet.useful >= SETTLED
             && std::mem::take(&mut timesheet.wasted) > Duration::from_secs(5)
         {
-            self.tally.count(if job.is_some_and(|job| job.is_block) {
+            self.tally.count(if job.is_some_and(|job| job.is_block()) {
                 "a dead-end node is left"
             } else {
                 "a dead-end pool is left"
             });
         }
-        let allowed = self.servers.max_waste() * (self.count as u32 - 1);
+        let others = (0..self.count).filter(|&server| server != good);
+        let allowed: Duration = others.map(|server| self.servers.max_waste(server)).sum();
         assert!(timesheet.wasted <= allowed, "the device stays at a dead end");
     }
 }
@@ -166,11 +173,16 @@ fn simulate(seed: u64, tally: &Rc<Tally>) {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
     runtime.unwrap().block_on(async {
-        let world = World::new(tally.clone());
-        while LocalSet::new().run_until(world.live()).await {
-            tally.count("the miner is killed");
+        let count = fastrand::usize(1..=3);
+        let last_number = Rc::<Cell<u64>>::default();
+        if fastrand::u8(..3) > 0 {
+            let nodes = Nodes::new(count, last_number.clone(), tally.clone());
+            World::run(nodes, count, last_number, tally).await;
+        } else if fastrand::u8(..4) > 0 {
+            World::run(Pools::v1_and_v2(count, tally), count, last_number, tally).await;
+        } else {
+            World::run(Pools::kawpow(count, tally), count, last_number, tally).await;
         }
-        world.servers.assert_settled();
     });
 }
 
@@ -186,6 +198,6 @@ fn no_block_is_lost_and_no_dead_end_keeps_the_devices() {
     let tally = tally.0.borrow();
     println!("{tally:#?}");
     assert!(failed.is_empty(), "these seeds fail: {failed:?}");
-    let has_tried_all = tally.len() == 9 && tally.values().all(|&times| times >= 10);
+    let has_tried_all = tally.len() == 13 && tally.values().all(|&times| times >= 10);
     assert!(has_tried_all || seeds != DEFAULT_SEEDS, "something is seldom or never tried");
 }

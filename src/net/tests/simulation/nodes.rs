@@ -131,7 +131,7 @@ impl Servers for Nodes {
     }
 
     /// Three rejected blocks and one more when it is tried again, or for a node that lags, three checks.
-    fn max_waste(&self) -> Duration {
+    fn max_waste(&self, _: usize) -> Duration {
         4 * self.find_time + Duration::from_secs(45)
     }
 

@@ -1,85 +1,99 @@
-//! Stratum pools that turn bad and recover, behind the real driver and the real dialect.
+//! Stratum pools that turn bad and recover, behind the real driver and the real dialects.
 
-use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::{Value, json};
-use tokio::time::sleep;
+use anyhow::Result;
 
+use super::json_pool::JsonEnd;
+use super::pool::Pool;
 use super::puzzle::Puzzle;
-use super::servers::{Servers, Tally};
-use crate::engine::{Reporter, Verified};
-use crate::net::pool::dialect::{Action, Transport};
+use super::servers::{Servers, TICK, Tally};
+use super::v2_pool::V2End;
+use super::wire::{self, POOLS};
+use crate::chains::dag;
+use crate::chains::progpow::tests::fuzz::offers;
+use crate::chains::progpow::tests::stratum_sessions;
+use crate::chains::progpow::variants::RAVENCOIN;
+use crate::engine::Verified;
+use crate::net::Source;
 use crate::net::pool::tests::V1;
-use crate::net::pool::{
-    self, Attempt, Dialect, JobFormat, Message, Outgoing, Params, PoolMemory, PoolQuirks, Terms,
-};
-use crate::net::{Server, Source};
+use crate::net::pool::v2::tests::Session;
+use crate::net::pool::v2::{HeaderFormat, HeaderWork, Solution};
+use crate::net::pool::{JobFormat, Params, PoolMemory, PoolQuirks, Terms};
 
-const JOB_SECONDS: u64 = 20;
+const WORK_TIMEOUT: Duration = Duration::from_secs(300);
 
-#[derive(Clone, Copy, PartialEq)]
-enum Behaviour {
-    /// It calls one share in twenty stale.
-    Good,
-    Rejects,
-    CallsAllStale,
-    IgnoresShares,
-    HangsUpOnShares,
-    Down,
-}
-
-pub struct Pools {
-    behaviours: Vec<Cell<Behaviour>>,
+pub struct Pools<J> {
+    pools: Vec<Rc<Pool>>,
     find_time: Duration,
-    tally: Rc<Tally>,
+    source: fn(&Pool) -> Box<dyn Source<J>>,
 }
 
-thread_local! {
-    /// A transport is opened from nothing but its server.
-    static POOLS: RefCell<Option<Rc<Pools>>> = const { RefCell::new(None) };
-}
-
-impl Pools {
-    pub fn new(count: usize, tally: Rc<Tally>) -> Self {
-        let find_time = Duration::from_millis(fastrand::u64(250..2000));
-        Self { behaviours: vec![Cell::new(Behaviour::Good); count], find_time, tally }
+impl<J> Pools<J> {
+    fn new(pools: impl Iterator<Item = Pool>, source: fn(&Pool) -> Box<dyn Source<J>>) -> Self {
+        let find_time = TICK * fastrand::u32(1..=8);
+        Self { pools: pools.map(Rc::new).collect(), find_time, source }
     }
 }
 
-impl Servers for Pools {
+impl Pools<Puzzle> {
+    pub fn v1_and_v2(count: usize, tally: &Rc<Tally>) -> Self {
+        let batch_size = || fastrand::choice([None, None, Some(1), Some(10), Some(100)]).unwrap();
+        Self::new((0..count).map(|place| Pool::new(place, batch_size(), tally)), |pool| {
+            let format = Format(pool.place);
+            if pool.batch_size.is_some() {
+                let memory = Rc::default();
+                return wire::source::<V2End, _>(pool.place, move |server, attempt| {
+                    Session::start(format, server, &memory, attempt.now)
+                });
+            }
+            let memory = PoolMemory::default();
+            wire::source::<JsonEnd, _>(pool.place, move |server, attempt| {
+                V1::start(format, server, &memory, attempt)
+            })
+        })
+    }
+}
+
+impl Pools<dag::job::Job> {
+    pub fn kawpow(count: usize, tally: &Rc<Tally>) -> Self {
+        Self::new((0..count).map(|place| Pool::new(place, None, tally)), |pool| {
+            wire::source::<JsonEnd, _>(pool.place, stratum_sessions(offers(&RAVENCOIN)))
+        })
+    }
+}
+
+impl<J: 'static> Servers<J> for Pools<J> {
     fn find_time(&self) -> Duration {
         self.find_time
     }
 
-    /// Three timeouts of 15 s, and a fourth when it is tried again.
-    fn max_waste(&self) -> Duration {
-        Duration::from_secs(75)
+    fn max_waste(&self, server: usize) -> Duration {
+        let pool = &self.pools[server];
+        match pool.batch_size.filter(|_| pool.is_silent()) {
+            // Over 128 shares and over two batches, for the work timeout, from its first share on.
+            Some(batch_size) => {
+                let shares = 128.max(2 * batch_size);
+                WORK_TIMEOUT.max(self.find_time * shares) + 2 * self.find_time
+            }
+            // Three timeouts of 15 s, and a fourth when it is tried again.
+            None => Duration::from_secs(75),
+        }
     }
 
-    fn start_miner(self: Rc<Self>) -> Box<dyn Fn(usize) -> Box<dyn Source<Puzzle>>> {
-        POOLS.set(Some(self));
-        Box::new(|nth| {
-            let memory = PoolMemory::default();
-            let start = move |server: &Server, attempt: Attempt| {
-                InMemory(V1::start(Format(nth), server, &memory, attempt))
-            };
-            pool::source_of(Server::at(&format!("rig@pool:{}", nth + 1)), String::new(), start)
-                .unwrap()
-        })
+    fn start_miner(self: Rc<Self>) -> Box<dyn Fn(usize) -> Box<dyn Source<J>>> {
+        self.pools.iter().for_each(|pool| pool.note_new_miner());
+        POOLS.set(self.pools.clone());
+        Box::new(move |server| (self.source)(&self.pools[server]))
     }
 
     fn change(&self, server: usize, is_good: bool) {
-        use Behaviour::{CallsAllStale, Down, Good, HangsUpOnShares, IgnoresShares, Rejects};
-        let bad = [Rejects, CallsAllStale, IgnoresShares, HangsUpOnShares, Down];
-        self.behaviours[server].set(if is_good { Good } else { fastrand::choice(bad).unwrap() });
+        self.pools[server].change(is_good);
     }
 
     fn is_good(&self, server: usize) -> bool {
-        self.behaviours[server].get() == Behaviour::Good
+        self.pools[server].is_good()
     }
 
     fn is_dead_end(&self, server: usize) -> bool {
@@ -87,65 +101,8 @@ impl Servers for Pools {
     }
 }
 
-/// The pool's end of one connection.
-struct Wire {
-    pools: Rc<Pools>,
-    server: usize,
-    outbound: VecDeque<Value>,
-    jobs: u64,
-    opened: tokio::time::Instant,
-}
-
-impl Transport for Wire {
-    type Incoming = Result<Message>;
-    type Outgoing = Outgoing;
-
-    async fn open(server: &Server, _: &Reporter) -> Result<Self> {
-        let pools = POOLS.with_borrow(Clone::clone).unwrap();
-        let server = usize::from(server.url.port) - 1;
-        sleep(Duration::from_millis(50)).await;
-        ensure!(pools.behaviours[server].get() != Behaviour::Down, "could not connect");
-        Ok(Self {
-            pools,
-            server,
-            outbound: VecDeque::new(),
-            jobs: 0,
-            opened: tokio::time::Instant::now(),
-        })
-    }
-
-    async fn read(&mut self) -> Result<Result<Message>> {
-        if self.outbound.is_empty() {
-            tokio::time::sleep_until(self.opened + Duration::from_secs(JOB_SECONDS * self.jobs))
-                .await;
-            self.jobs += 1;
-            let params = json!([self.jobs, 0, 0, 0, 0, 0, 0, 0, true]);
-            self.outbound.push_back(json!({ "method": "mining.notify", "params": params }));
-        }
-        Ok(Message::parse(&self.outbound.pop_front().unwrap().to_string()))
-    }
-
-    async fn write(&mut self, Outgoing { json, .. }: Outgoing) -> Result<()> {
-        let refusal = |code| json!({ "error": [code, "no"] });
-        let mut reply = match (json["method"].as_str(), self.pools.behaviours[self.server].get()) {
-            (_, Behaviour::Down) => bail!("the connection broke"),
-            (Some("mining.subscribe"), _) => json!({ "result": [[], "aa", 4] }),
-            (Some("mining.authorize"), _) => json!({ "result": true }),
-            (_, Behaviour::Good) if fastrand::u8(..20) > 0 => json!({ "result": true }),
-            (_, Behaviour::Good | Behaviour::CallsAllStale) => refusal(21),
-            (_, Behaviour::Rejects) => refusal(23),
-            (_, Behaviour::IgnoresShares) => return Ok(()),
-            (_, Behaviour::HangsUpOnShares) => {
-                self.pools.tally.count("a pool hangs up on a share");
-                bail!("the server closed the connection")
-            }
-        };
-        reply["id"] = json["id"].clone();
-        self.outbound.push_back(reply);
-        Ok(())
-    }
-}
-
+/// A toy coin, for the pool at this place in the list.
+#[derive(Clone, Copy)]
 struct Format(usize);
 
 impl JobFormat for Format {
@@ -164,54 +121,12 @@ impl JobFormat for Format {
     }
 }
 
-/// Stratum V1 over a [`Wire`].
-struct InMemory(V1<Format>);
-
-impl Dialect for InMemory {
-    type Job = Puzzle;
-    type Transport = Wire;
-
-    fn receive(&mut self, message: Result<Message>, now: Instant) -> Result<()> {
-        self.0.receive(message, now)
+impl HeaderFormat for Format {
+    fn header_job(&self, _: HeaderWork) -> Result<Puzzle> {
+        Ok(Puzzle { server: self.0, is_block: false })
     }
 
-    fn submit_from(&self) -> Option<Instant> {
-        self.0.submit_from()
-    }
-
-    fn submit(&mut self, winner: Verified<Puzzle>, now: Instant) {
-        self.0.submit(winner, now);
-    }
-
-    fn deadline(&self) -> Instant {
-        self.0.deadline()
-    }
-
-    fn wake(&mut self, now: Instant, rate: f64) -> Result<()> {
-        self.0.wake(now, rate)
-    }
-
-    fn ended(&mut self, error: anyhow::Error, now: Instant) -> Result<()> {
-        self.0.ended(error, now)
-    }
-
-    fn work_per_share(&self) -> f64 {
-        self.0.work_per_share()
-    }
-
-    fn poll(&mut self) -> Option<Action<Puzzle, Wire>> {
-        self.0.poll().map(|action| match action {
-            Action::Send(message) => Action::Send(message),
-            Action::Post(job) => Action::Post(job),
-            Action::Settle(winner, verdict) => Action::Settle(winner, verdict),
-            Action::Announce(event) => Action::Announce(event),
-            Action::Withdraw => Action::Withdraw,
-            Action::Record(outcome) => Action::Record(outcome),
-            Action::Redirect(redirect) => Action::Redirect(redirect),
-        })
-    }
-
-    fn close(self) -> Vec<Verified<Puzzle>> {
-        self.0.close()
+    fn solution(&self, _: &Verified<Puzzle>) -> Solution {
+        Solution { version: 0, time: 0, nonce: 0, extranonce: Vec::new() }
     }
 }

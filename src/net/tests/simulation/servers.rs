@@ -8,6 +8,8 @@ use std::time::Duration;
 use super::puzzle::Puzzle;
 use crate::net::Source;
 
+pub const TICK: Duration = Duration::from_millis(250);
+
 /// How often each thing has happened.
 #[derive(Default)]
 pub struct Tally(pub RefCell<BTreeMap<&'static str, u64>>);
@@ -18,15 +20,15 @@ impl Tally {
     }
 }
 
-pub trait Servers {
+pub trait Servers<J = Puzzle> {
     /// The time that the device takes for a winner.
     fn find_time(&self) -> Duration;
 
-    /// The longest that one dead end may keep the devices from a good server.
-    fn max_waste(&self) -> Duration;
+    /// The longest that this server, as a dead end, may keep the devices from a good one.
+    fn max_waste(&self, server: usize) -> Duration;
 
     /// The sources of a miner that has just started.
-    fn start_miner(self: Rc<Self>) -> Box<dyn Fn(usize) -> Box<dyn Source<Puzzle>>>;
+    fn start_miner(self: Rc<Self>) -> Box<dyn Fn(usize) -> Box<dyn Source<J>>>;
 
     /// Has a server behave in some new way, or else well.
     fn change(&self, server: usize, is_good: bool);
