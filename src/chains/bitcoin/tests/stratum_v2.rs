@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ruint::aliases::U256;
 
@@ -201,6 +201,31 @@ fn a_pool_that_hangs_up_is_still_held_to_the_shares_that_it_has_ignored() {
         wait(&mut client, 200)
     };
     assert_eq!([(); 3].map(|()| outcome_of_connection().is_ok()), [true, false, true]);
+}
+
+#[test]
+fn neither_time_away_nor_a_stall_shortens_a_pools_chance_to_confirm_shares() {
+    let seconds_of_second_connection = |seconds_of_first| {
+        let memory = Default::default();
+        let connect_at = |now| {
+            let mut client = Client::at(now, Jobs(Sha256d), &server(false), &memory);
+            client.receive([pool::setup(0)].into_iter().chain(opening(1))).unwrap();
+            client
+        };
+        let mut first = connect_at(Instant::now());
+        let _ = (0..seconds_of_first).try_for_each(|_| {
+            wait(&mut first, 1)?;
+            send_shares(&mut first, 1);
+            anyhow::Ok(())
+        });
+        let began = first.now + Duration::from_secs(1800);
+        let mut second = connect_at(began);
+        let error = wait(&mut second, 1000).unwrap_err();
+        assert!(error.to_string().contains("has confirmed none"), "{error}");
+        (second.now - began).as_secs()
+    };
+    // The first connection is dropped, or else reaches the work timeout.
+    assert_eq!([201, 1000].map(seconds_of_second_connection), [100, 300]);
 }
 
 #[test]

@@ -22,13 +22,31 @@ pub struct Memory {
 /// The shares since the last acceptance that have had no answer.
 #[derive(Clone, Copy)]
 pub struct Ignored {
+    /// Moved on by the time between connections, in which the pool had no chance to answer.
     pub since: Instant,
     pub shares: usize,
+    /// The last share or new connection.
+    last_active: Instant,
 }
 
 impl Memory {
+    pub fn note_connection(&mut self, now: Instant) {
+        if let Some(ignored) = &mut self.ignored {
+            ignored.since += now.saturating_duration_since(ignored.last_active);
+            ignored.last_active = now;
+        }
+    }
+
+    /// The pool is passed over for the time that it sent no work, which must not count a second time.
+    pub fn note_stall(&mut self, now: Instant) {
+        self.ignored = self.ignored.map(|old| Ignored { since: now, last_active: now, ..old });
+    }
+
     pub fn note_share(&mut self, now: Instant) {
-        self.ignored.get_or_insert(Ignored { since: now, shares: 0 }).shares += 1;
+        let ignored =
+            self.ignored.get_or_insert(Ignored { since: now, shares: 0, last_active: now });
+        ignored.shares += 1;
+        ignored.last_active = now;
     }
 
     pub fn note_refusal(&mut self) {

@@ -75,6 +75,7 @@ fn text(text: &str) -> Str0255<'_> {
 
 impl<F: HeaderFormat + Clone> Session<F> {
     pub fn start(format: F, server: &Server, memory: &SharedMemory, now: Instant) -> Self {
+        memory.borrow_mut().note_connection(now);
         let options = &server.options;
         let mut session = Self {
             format,
@@ -369,7 +370,10 @@ impl<F: HeaderFormat + Clone> Dialect for Session<F> {
             Awaited::Setup => bail!("the pool did not answer SetupConnection in time"),
             Awaited::Channel => bail!("the pool did not open a channel in time"),
             Awaited::FirstJob => bail!("the pool sent no work in time"),
-            Awaited::NextJob => bail!(Stalled::new(&self.server.options)),
+            Awaited::NextJob => {
+                self.memory.borrow_mut().note_stall(now);
+                bail!(Stalled::new(&self.server.options))
+            }
         }
     }
 

@@ -36,7 +36,10 @@ pub struct Client<F: HeaderFormat> {
 
 impl<F: HeaderFormat + Clone> Client<F> {
     pub fn new(format: F, server: &Server, memory: &SharedMemory) -> Self {
-        let now = Instant::now();
+        Self::at(Instant::now(), format, server, memory)
+    }
+
+    pub fn at(now: Instant, format: F, server: &Server, memory: &SharedMemory) -> Self {
         Self {
             session: Session::start(format, server, memory, now),
             now,
