@@ -1,43 +1,27 @@
 //! The pools' quirks. tests/orecart/progpow.rs has whole sessions with judged shares.
 
-use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::fuzz::{notice, offers};
-use crate::chains::dag::job::Job;
 use crate::chains::dag::settings::read_scheme;
 use crate::chains::progpow::stratum::{Session, sessions};
 use crate::chains::progpow::variants::{Coin, EVRMORE, FIRO, MEOWCOIN, RAVENCOIN, ZANO};
-use crate::engine::{Event, Job as _, Verdict};
+use crate::engine::{Job as _, Verdict};
 use crate::net::Server;
-use crate::net::pool::{Action, Attempt, Dialect, Message};
+use crate::net::pool::tests::client;
+use crate::net::pool::{Attempt, Message};
 use crate::tests::fuzz::expect;
 
-struct Client {
-    session: Session,
-    sent: Vec<Value>,
-    jobs: Vec<Arc<Job>>,
-    verdicts: Vec<Verdict>,
-    warnings: Vec<String>,
-}
+type Client = client::Client<Session>;
 
 impl Client {
     fn new(coin: &'static Coin) -> Self {
         let server = Server::with_scheme("stratum+tcp://wallet.rig1:x@pool:1", read_scheme);
         let attempt = Attempt { now: Instant::now(), is_fallback: false };
-        let session = sessions(offers(coin))(&server, attempt);
-        let mut client = Self {
-            session,
-            sent: Vec::new(),
-            jobs: Vec::new(),
-            verdicts: Vec::new(),
-            warnings: Vec::new(),
-        };
-        client.drain();
-        client
+        Self::of(sessions(offers(coin))(&server, attempt), attempt.now)
     }
 
     fn logged_in(coin: &'static Coin, subscription: Value) -> Self {
@@ -47,22 +31,8 @@ impl Client {
         client
     }
 
-    fn drain(&mut self) {
-        while let Some(action) = self.session.poll() {
-            match action {
-                Action::Send(message) => self.sent.push(message.json),
-                Action::Post(job) => self.jobs.push(job),
-                Action::Settle(_, verdict) => self.verdicts.push(verdict),
-                Action::Announce(Event::Warning { text }) => self.warnings.push(text),
-                _ => {}
-            }
-        }
-    }
-
     fn hear(&mut self, message: Value) -> Result<()> {
-        self.session
-            .receive(Message::parse(&message.to_string()), Instant::now())
-            .map(|()| self.drain())
+        self.receive([Message::parse(&message.to_string())])
     }
 
     /// Answers the last request, with no `error` member, as miningcore does.
@@ -75,10 +45,9 @@ impl Client {
     }
 
     /// Returns the parameters that went out for a share of this job.
-    fn submit(&mut self, nth: usize) -> Option<Value> {
+    fn submit_to(&mut self, nth: usize) -> Option<Value> {
         let count = self.sent.len();
-        self.session.submit(expect::winners(&self.jobs[nth]).remove(0), Instant::now());
-        self.drain();
+        self.submit(expect::winners(&self.jobs[nth]).remove(0));
         self.sent.get(count).map(|request| request["params"].clone())
     }
 
@@ -117,7 +86,7 @@ fn vectors_of_foundation_stratum_replay() {
     );
     assert_eq!(client.first_digits(0), "3891");
     for _ in 0..8 {
-        client.submit(0).unwrap();
+        client.submit_to(0).unwrap();
         pass_on(&mut client);
     }
     let kinds = client.verdicts.iter().map(|verdict| match verdict {
@@ -137,7 +106,7 @@ fn a_share_is_sent_whole_in_lower_case_and_with_0x() {
     let mut params = notice(&RAVENCOIN, 0xab);
     params[1] = json!(format!("0x{:064X}", 0xab));
     client.notify(params).unwrap();
-    let share = client.submit(0).unwrap();
+    let share = client.submit_to(0).unwrap();
     let [user, job, nonce, header, mix_hash] =
         [0, 1, 2, 3, 4].map(|nth| share[nth].as_str().unwrap());
     assert_eq!([user, job, header], ["wallet.rig1", "ab", &format!("0x{:064x}", 0xab)]);
@@ -169,7 +138,7 @@ fn a_pool_that_jumps_between_chains_is_followed_and_gets_its_late_shares() {
     }
     let places = client.jobs.iter().map(|job| (job.height, job.light.epoch.number));
     assert_eq!(Vec::from_iter(places), [(4_415_000, 588), (4_415_001, 588), (300_000, 40)]);
-    assert_eq!([0, 1, 2].map(|nth| client.submit(nth).is_some()), [false, true, true]);
+    assert_eq!([0, 1, 2].map(|nth| client.submit_to(nth).is_some()), [false, true, true]);
 }
 
 #[test]
@@ -208,7 +177,7 @@ fn the_seed_picks_among_firos_chains_and_otherwise_the_height_decides() {
         let mut params = notice(coin, height);
         params[2] = seed;
         client.notify(params).unwrap();
-        (client.jobs[0].light.epoch.number, client.warnings.len())
+        (client.jobs[0].light.epoch.number, client.texts().len())
     };
     assert_eq!(take(&FIRO, 200_000, notice(&FIRO, 130_000)[2].clone()), (100, 0));
     assert_eq!(take(&RAVENCOIN, 7500, notice(&RAVENCOIN, 7499)[2].clone()), (1, 0));
@@ -221,7 +190,7 @@ fn an_absurd_height_is_refused() {
         let mut client = Client::logged_in(&RAVENCOIN, json!([null, "00"]));
         let mut params = notice(&RAVENCOIN, 1);
         params[5] = height.clone();
-        let is_reported = client.notify(params).is_err() || !client.warnings.is_empty();
+        let is_reported = client.notify(params).is_err() || !client.texts().is_empty();
         assert!(is_reported && client.jobs.is_empty(), "{height}");
     }
 }

@@ -1,3 +1,4 @@
+pub mod client;
 pub mod fuzz;
 #[cfg(test)]
 pub mod replay;

@@ -1,13 +1,12 @@
 //! The V1 state machine on a toy coin, with lines and the time fed in by hand.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::engine::{Event, Index, Job, ReportThreshold, Score, Space, Verdict, Verified};
-use crate::net::Redirect;
+use super::client::Client;
+use crate::engine::{Index, Job, ReportThreshold, Score, Space, Verdict, Verified};
 use crate::net::pool::*;
 use crate::net::transport::lines::Lines;
 
@@ -63,15 +62,7 @@ impl JobFormat for ToyFormat {
     }
 }
 
-struct Harness {
-    session: V1<ToyFormat>,
-    now: Instant,
-    sent: Vec<Value>,
-    jobs: Vec<Arc<Toy>>,
-    verdicts: Vec<Verdict>,
-    texts: Vec<String>,
-    redirects: Vec<Redirect>,
-}
+type Harness = Client<V1<ToyFormat>>;
 
 impl Harness {
     fn connected(url: &str) -> Self {
@@ -82,10 +73,7 @@ impl Harness {
         let now = Instant::now();
         let session =
             V1::start(ToyFormat, &Server::at(url), memory, Attempt { now, is_fallback: true });
-        let (sent, jobs, verdicts, texts, redirects) = Default::default();
-        let mut harness = Self { session, now, sent, jobs, verdicts, texts, redirects };
-        harness.drain();
-        harness
+        Self::of(session, now)
     }
 
     fn logged_in() -> Self {
@@ -96,21 +84,6 @@ impl Harness {
         harness.reply(2, json!([[], "aa", 4])).unwrap();
         harness.reply(3, json!(true)).unwrap();
         harness
-    }
-
-    fn drain(&mut self) {
-        while let Some(action) = self.session.poll() {
-            match action {
-                Action::Send(message) => self.sent.push(message.json),
-                Action::Post(job) => self.jobs.push(job),
-                Action::Settle(_, verdict) => self.verdicts.push(verdict),
-                Action::Redirect(redirect) => self.redirects.push(redirect),
-                Action::Announce(Event::Warning { text } | Event::Message { text }) => {
-                    self.texts.push(text)
-                }
-                Action::Announce(_) | Action::Withdraw | Action::Record(_) => {}
-            }
-        }
     }
 
     fn line(&mut self, line: &str) -> Result<(), String> {
@@ -271,7 +244,7 @@ fn a_redirect_is_read_in_every_spelling() {
     let read: Vec<_> =
         pool.redirects.iter().map(|r| (r.host.is_some(), r.port, r.wait.as_secs())).collect();
     assert_eq!(read, [(true, Some(2), 0), (false, Some(3), 60), (false, None, 0)]);
-    assert!(pool.texts[0].contains("the port is 65536"));
+    assert!(pool.texts()[0].contains("the port is 65536"));
 }
 
 #[test]
@@ -292,10 +265,10 @@ fn a_bad_message_is_a_warning_and_a_run_of_them_ends_the_connection() {
     pool.call("mining.notify", json!(["b", "zz", 0, 0, 0, 0, 0, 0, true]));
     pool.call("mining.set_difficulty", json!([0]));
     pool.line(&"[".repeat(100_000)).unwrap();
-    for (text, cause) in pool.texts.iter().zip(["content is not hex", "above zero", "not JSON"]) {
+    for (text, cause) in pool.texts().iter().zip(["content is not hex", "above zero", "not JSON"]) {
         assert!(text.contains(cause), "{text}");
     }
-    assert!(pool.texts.len() == 3 && pool.is_live(0));
+    assert!(pool.texts().len() == 3 && pool.is_live(0));
     for id in 4..40 {
         pool.reply(id, json!(true)).unwrap();
         assert!(pool.line("garbage").is_ok() && pool.is_live(0));
@@ -382,8 +355,8 @@ fn a_target_sets_the_difficulty_and_an_unknown_method_is_logged_once() {
     for nth in [0, 0, 1, 0].into_iter().chain(2..100) {
         pool.call(&format!("mining.novel_{nth}"), json!([]));
     }
-    assert_eq!(pool.texts.len(), 16);
-    assert!(pool.texts[1].contains("mining.novel_1"), "{:?}", pool.texts);
+    assert_eq!(pool.texts().len(), 16);
+    assert!(pool.texts()[1].contains("mining.novel_1"), "{:?}", pool.texts());
 }
 
 #[test]
