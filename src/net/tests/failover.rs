@@ -34,7 +34,7 @@ impl Source<Toy> for Fickle {
     ) -> LocalBoxFuture<'a, Result<Infallible>> {
         async {
             self.log.send(format!("{} begins", self.name))?;
-            handle.post(Arc::new(Toy), Goal::Every);
+            handle.post(Arc::new(Toy(())), Goal::Every);
             sleep(self.lasts).await;
             self.log.send(format!("{} fails", self.name))?;
             Err(self.stall.map_or(Misconfigured(anyhow!("no")).into(), |rest| {

@@ -11,10 +11,10 @@ use crate::engine::{
 /// Longer than any test may take.
 pub const HOUR: Duration = Duration::from_secs(3600);
 
-/// It is searched in one launch.
-pub struct Toy;
+/// It is searched in one launch, and everything wins. It holds whatever a test wants to find in it.
+pub struct Toy<T = ()>(pub T);
 
-impl Job for Toy {
+impl<T: Send + Sync + 'static> Job for Toy<T> {
     type Proof = Index;
 
     fn space(&self) -> Space {

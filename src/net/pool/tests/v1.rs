@@ -6,42 +6,23 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::client::Client;
-use crate::engine::{Index, Job, ReportThreshold, Score, Space, Verdict, Verified};
+use crate::engine::{Verdict, Verified};
 use crate::net::pool::*;
+use crate::net::tests::toy::Toy;
 use crate::net::transport::lines::Lines;
 
-/// Holds the terms that it was made with. Everything wins.
+/// The terms that a job was made with.
 #[derive(Debug, PartialEq)]
-struct Toy {
+struct JobTerms {
     prefix: Vec<u8>,
     difficulty: f64,
     mask: u32,
 }
 
-impl Job for Toy {
-    type Proof = Index;
-
-    fn space(&self) -> Space {
-        Space { indexes: 0..1, row: 1 }
-    }
-
-    fn index_of(proof: &Index) -> Index {
-        *proof
-    }
-
-    fn threshold(&self, odds: f64) -> ReportThreshold {
-        ReportThreshold { value: 0, odds }
-    }
-
-    fn check(&self, _: &Index, _: ReportThreshold) -> Result<Score, String> {
-        Ok(Score { wins: true, difficulty: 1.0, hash: [0; 32], block: None, ..Score::default() })
-    }
-}
-
 struct ToyFormat;
 
 impl JobFormat for ToyFormat {
-    type Job = Toy;
+    type Job = Toy<JobTerms>;
 
     fn quirks(&self) -> PoolQuirks {
         PoolQuirks {
@@ -51,13 +32,13 @@ impl JobFormat for ToyFormat {
         }
     }
 
-    fn job(&self, notify: Params, terms: &Terms) -> Result<Toy> {
+    fn job(&self, notify: Params, terms: &Terms) -> Result<Toy<JobTerms>> {
         notify.bytes(1, "content")?;
         let prefix = terms.extranonce.prefix.clone();
-        Ok(Toy { prefix, difficulty: terms.difficulty, mask: terms.version_mask })
+        Ok(Toy(JobTerms { prefix, difficulty: terms.difficulty, mask: terms.version_mask }))
     }
 
-    fn share(&self, _: &Verified<Toy>) -> Vec<String> {
+    fn share(&self, _: &Verified<Toy<JobTerms>>) -> Vec<String> {
         Vec::new()
     }
 }
@@ -132,7 +113,7 @@ fn a_job_that_arrives_during_the_login_waits_for_it() {
     pool.reply(2, json!([null, "aa", "4"])).unwrap();
     assert!(pool.jobs.is_empty());
     pool.reply(4, json!(true)).unwrap();
-    assert_eq!(*pool.jobs[0], Toy { prefix: vec![0xaa], difficulty: 0.004, mask: 0 });
+    assert_eq!(pool.jobs[0].0, JobTerms { prefix: vec![0xaa], difficulty: 0.004, mask: 0 });
     let methods: Vec<_> = pool.sent.iter().map(|message| message["method"].clone()).collect();
     assert_eq!(
         methods,
@@ -153,7 +134,7 @@ fn each_job_keeps_the_difficulty_and_extranonce_that_it_arrived_with() {
     pool.call("mining.set_extranonce", json!(["bb", 2]));
     assert_eq!(pool.jobs.len(), 2);
     pool.notify("b", false);
-    let terms: Vec<_> = pool.jobs.iter().map(|job| (job.difficulty, job.prefix[0])).collect();
+    let terms: Vec<_> = pool.jobs.iter().map(|job| (job.0.difficulty, job.0.prefix[0])).collect();
     assert_eq!(terms, [(1.0, 0xaa), (4096.0, 0xaa), (1e-7, 0xbb)]);
     // The reused id now means the new extranonce.
     assert_eq!([0, 1, 2].map(|nth| pool.is_live(nth)), [true, false, true]);
@@ -165,7 +146,7 @@ fn a_difficulty_that_is_raised_before_any_verdict_acts_at_once() {
     pool.notify("a", true);
     pool.call("mining.set_difficulty", json!([4096]));
     pool.call("mining.set_difficulty", json!([2]));
-    assert_eq!(Vec::from_iter(pool.jobs.iter().map(|job| job.difficulty)), [1.0, 4096.0]);
+    assert_eq!(Vec::from_iter(pool.jobs.iter().map(|job| job.0.difficulty)), [1.0, 4096.0]);
     assert_eq!([0, 1].map(|nth| pool.is_live(nth)), [false, true]);
 }
 
@@ -196,7 +177,7 @@ fn a_version_mask_is_cut_to_ours_and_acts_at_once() {
     pool.notify("a", true);
     pool.call("mining.set_version_mask", json!(["00000f0f"]));
     pool.call("mining.set_version_mask", json!(["00003f00"]));
-    assert_eq!(Vec::from_iter(pool.jobs.iter().map(|job| job.mask)), [0xff00, 0x0f00, 0x3f00]);
+    assert_eq!(Vec::from_iter(pool.jobs.iter().map(|job| job.0.mask)), [0xff00, 0x0f00, 0x3f00]);
     assert_eq!([0, 1, 2].map(|nth| pool.is_live(nth)), [false, true, true]);
 }
 
@@ -299,7 +280,7 @@ fn no_message_panics_or_posts_a_job_with_impossible_terms() {
             };
             let _ = pool.line(&message.to_string());
         }
-        assert!(pool.jobs.iter().all(|job| job.difficulty > 0.0 && job.difficulty.is_finite()));
+        assert!(pool.jobs.iter().all(|job| job.0.difficulty > 0.0 && job.0.difficulty.is_finite()));
         posted += pool.jobs.len();
     }
     assert!(posted > 0);
@@ -351,7 +332,7 @@ fn a_target_sets_the_difficulty_and_an_unknown_method_is_logged_once() {
     let mut pool = Harness::logged_in();
     pool.call("mining.set_target", json!([format!("0x{:0<56}", "04")]));
     pool.notify("a", true);
-    assert_eq!(pool.jobs[0].difficulty, 64.0);
+    assert_eq!(pool.jobs[0].0.difficulty, 64.0);
     for nth in [0, 0, 1, 0].into_iter().chain(2..100) {
         pool.call(&format!("mining.novel_{nth}"), json!([]));
     }

@@ -22,7 +22,7 @@ struct Repeater {
 
 fn work(parent: u8, update: Option<WorkUpdate<Toy>>) -> Work<Toy> {
     Work {
-        job: Arc::new(Toy),
+        job: Arc::new(Toy(())),
         goal: Goal::Every,
         id: String::new(),
         difficulty: 1.0,
