@@ -1,5 +1,6 @@
 //! Small tools that know nothing of mining.
 
+pub mod base58;
 pub mod cache;
 mod misconfigured;
 pub mod parallel;

@@ -1,11 +1,11 @@
 //! Reads a payout address. A wrong script loses the reward, so nothing here is guessed.
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use bech32::{Fe32, Fe32IterExt};
 
-use super::merkle::sha256d;
 use super::network::Network;
 use super::script;
+use crate::util::base58;
 
 const LONGEST: usize = 200;
 const HASH_BYTES: usize = 20;
@@ -58,9 +58,8 @@ impl Address {
         match bs58::decode(text).into_vec() {
             // The prefix has one byte, or on some chains two.
             Ok(bytes) if (25..=26).contains(&bytes.len()) => {
-                let (body, checksum) = bytes.split_at(bytes.len() - 4);
-                let is_intact = sha256d(&[body]).starts_with(checksum);
-                ensure!(is_intact, "its checksum is wrong; look for a mistyped character");
+                let body = base58::without_checksum(&bytes)
+                    .context("its checksum is wrong; look for a mistyped character")?;
                 let (prefix, hash) = body.split_at(body.len() - HASH_BYTES);
                 Ok(Self {
                     text: text.into(),

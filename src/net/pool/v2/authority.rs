@@ -3,12 +3,11 @@
 use anyhow::{Context, Result, bail, ensure};
 use noise_sv2::Initiator;
 use percent_encoding::percent_decode_str;
-use sha2::{Digest, Sha256};
 
 use crate::net::ServerUrl;
+use crate::util::base58::{CHECKSUM_BYTES, without_checksum};
 
 const PREFIX: [u8; 2] = [1, 0];
-const CHECKSUM_BYTES: usize = 4;
 /// A key has 51. Base58 takes quadratic time, so far longer text is not decoded.
 const MAX_CHARS: usize = 100;
 
@@ -25,14 +24,12 @@ pub fn initiator(url: &ServerUrl) -> Result<Box<Initiator>> {
 
 pub fn decode(text: &str) -> Result<[u8; 32]> {
     let bytes = (text.len() <= MAX_CHARS).then(|| bs58::decode(text).into_vec().ok()).flatten();
-    let (body, checksum) = bytes
-        .as_ref()
-        .and_then(|bytes| bytes.split_last_chunk::<CHECKSUM_BYTES>())
+    let bytes = bytes
+        .filter(|bytes| bytes.len() >= CHECKSUM_BYTES)
         .context("what follows the port is not a key, which is 51 characters of base58")?;
-    ensure!(
-        Sha256::digest(Sha256::digest(body)).starts_with(checksum),
-        "the key's checksum is wrong; look for a missing character, or one in the wrong case"
-    );
+    let body = without_checksum(&bytes).context(
+        "the key's checksum is wrong; look for a missing character, or one in the wrong case",
+    )?;
     match body.strip_prefix(&PREFIX).and_then(|key| key.try_into().ok()) {
         Some(key) => Ok(key),
         None if body.len() == 32 => bail!(
