@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use ruint::aliases::U256;
+
 /// One place in a job's search space, such as a nonce together with the fields rolled above it.
 pub type Index = u128;
 
@@ -47,6 +49,11 @@ impl Lease {
     pub fn contains(self, index: Index) -> bool {
         (self.start..self.end()).contains(&index)
     }
+}
+
+/// How many hashes it takes on average to find one that is at most `target`.
+pub fn expected_hashes(target: U256) -> f64 {
+    2_f64.powi(256) / (f64::from(target) + 1.0)
 }
 
 /// What a device must report. It is usually easier than the job's target: the near misses prove

@@ -39,7 +39,7 @@ pub use event::{Direction, Event};
 pub use figure::Figure;
 pub use findings::Finding;
 pub use in_flight::{HeldLease, Leased};
-pub use job::{Caption, Credit, Index, Job, Lease, ReportThreshold, Score, Space};
+pub use job::{Caption, Credit, Index, Job, Lease, ReportThreshold, Score, Space, expected_hashes};
 pub use leases::{Leases, SharedLeases};
 pub use pacer::Pace;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use ruint::aliases::U256;
 
-use crate::engine::{Credit, ReportThreshold, Score};
+use crate::engine::{Credit, ReportThreshold, Score, expected_hashes};
 use crate::reference;
 
 /// The greatest hash that wins. Never zero.
@@ -37,7 +37,7 @@ impl Target {
     }
 
     pub fn hashes(self) -> f64 {
-        2_f64.powi(256) / (f64::from(self.0) + 1.0)
+        expected_hashes(self.0)
     }
 
     fn from_f64(number: f64) -> Self {

@@ -9,6 +9,7 @@ use mining_sv2::{NewExtendedMiningJob, NewMiningJob, SetNewPrevHash};
 use ruint::aliases::U256;
 
 use super::format::{HeaderFormat, HeaderWork, MerkleRoot};
+use crate::engine::expected_hashes;
 
 /// Of each kind. The reference pool forgets older ones too.
 const MAX_JOBS: usize = 16;
@@ -147,7 +148,7 @@ impl<F: HeaderFormat> Channel<F> {
         };
         let fingerprint = BuildHasherDefault::<DefaultHasher>::new().hash_one((offer.id, &header));
         let job = self.format.header_job(header)?;
-        let work = 2_f64.powi(256) / (f64::from(target) + 1.0);
+        let work = expected_hashes(target);
         self.live.retain(|old| old.id != offer.id);
         self.live.truncate(MAX_JOBS - 1);
         self.live.push_front(LiveJob { id: offer.id, job: Arc::new(job), work, fingerprint });
