@@ -11,6 +11,7 @@ use crate::reference::primecoin::{self as reference, Kind, Length, Lengths, TEST
 /// If the target's fraction is at least this, it pays to sieve for one more prime.
 const ROUNDING_UP: f64 = 0.994;
 /// The longest chain to sieve for, whatever the target, so that every number fits the Fermat tests.
+/// It is `MAX_LENGTH` in candidates.cl.
 const MAX_SIEVED: u32 = 14;
 /// The chance that the member after a sieved chain is prime too.
 const NEXT_IS_PRIME: f64 = 0.03;

@@ -16,7 +16,7 @@ use crate::reference::primecoin::Kind;
 /// The chain length at which miners are compared. Mainnet has stayed near it.
 pub const DEFAULT_LENGTH: u32 = 10;
 
-/// The multipliers in a full window. This and `MAX_LAYERS` must match sieve.cl.
+/// The multipliers in a full window. This and `MAX_LAYERS` must match the kernels.
 pub const WINDOW: u32 = 1 << 18;
 pub const MAX_LAYERS: u32 = 24;
 pub const DEEPEST: u32 = 1 << 20;
@@ -75,6 +75,12 @@ impl Sieve {
         Kind::ALL.into_iter().flat_map(move |kind| {
             (0..self.layers - member(kind, self.length - 1).0).map(move |layer| (kind, layer))
         })
+    }
+
+    /// The share of a row's chains that no prime from the `first` on marks, which is past the wheel.
+    pub fn survival_from(self, first: usize) -> f64 {
+        let spared = |&prime: &u32| 1.0 - f64::from(self.length) / f64::from(prime);
+        self.primes().iter().skip(first).map(spared).product()
     }
 
     /// The residues modulo `prime` of the multipliers that it marks in no layer.

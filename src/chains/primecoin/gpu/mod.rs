@@ -20,11 +20,12 @@ use crate::opencl::{
     self, Compiler, GROUP_SIZE, Running, SourceFile, TuningParam, Variant, Vendor,
 };
 
-const FILES: [SourceFile; 8] = [
+const FILES: [SourceFile; 9] = [
     sha256::SOURCE,
     opencl::source_file!("header.cl"),
     opencl::source_file!("lists.cl"),
     opencl::source_file!("sieve.cl"),
+    opencl::source_file!("candidates.cl"),
     opencl::source_file!("limbs.cl"),
     opencl::source_file!("carries.cl"),
     opencl::source_file!("digits.cl"),
@@ -57,7 +58,7 @@ impl opencl::KernelSpec for KernelSpec {
             values: if device.is_gpu { on_gpu.into() } else { vec![on_cpu] },
         };
         vec![
-            param(GROUP_SIZE, &[256, 512], 8),
+            param(GROUP_SIZE, &[512, 256], 8),
             param(TEAM_SIZE, &[32], 1),
             param(MARKS_PER_MEMBER, &[2, 4, 1], 16),
             param(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),

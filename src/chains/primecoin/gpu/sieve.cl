@@ -6,18 +6,32 @@
 // tables hold four times each place and prime: the byte of a word and, above that, its bit.
 
 #define WORDS 8192
-#define MAX_LAYERS 24
 // The most primes in a batch. Tables are padded, so that a whole group can read past the last prime.
 #define MAX_BATCH 4
 // A dummy entry for a prime that marks nothing. Odd, with varied first marks, to avoid bank conflicts.
 #define NEVER(nth) (uint2)((1u << 20) + 1, (1u << 19) + (nth))
 
+// A prime, for Montgomery's arithmetic. A factor is zero if the prime divides the hash or the step.
+typedef struct __attribute__((aligned(16))) {
+    uint prime, negated_inverse;
+    // 2^64 / step, which turns a window's start into its offset.
+    uint offset_factor;
+    // 2^32 times the difference between the origins of one place and the next, in layer 0.
+    uint origin_factor;
+} Modulus;
+
+// Montgomery's reduction: x / 2^32 modulo the prime, and less than x / 2^32 plus the prime.
+INLINE uint reduce(ulong x, Modulus modulus)
+{
+    return (x + (ulong)((uint)x * modulus.negated_inverse) * modulus.prime) >> 32;
+}
+
 INLINE uint times_modulo(uint a, uint b, uint prime) { return (ulong)a * b % prime; }
 
 // For each prime: `roots` gets it and its first mark in each bitmap, in a window that starts at
-// multiplier 0. `movers` gets what find_offsets needs to move those to another start.
+// multiplier 0. `moduli` gets the rest of what is known about it.
 KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, uint prime_count, uint table_size,
-                       __global const uint *primes, __global uint2 *roots, __global uint4 *movers)
+                       __global const uint *primes, __global uint2 *roots, __global Modulus *moduli)
 {
     uint nth = get_global_id(0);
     if (nth >= table_size)
@@ -29,7 +43,7 @@ KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, ui
         base = upsample(base, words[i]) % prime;
     base <<= first_shift;
 
-    uint root = 1, power = times_modulo(base, step % prime, prime);
+    uint difference = times_modulo(base, step % prime, prime), root = 1, power = difference;
     for (uint exponent = prime - 2; exponent != 0; exponent /= 2) {
         if (exponent % 2)
             root = times_modulo(root, power, prime);
@@ -39,7 +53,8 @@ KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, ui
     UNROLLED for (int i = 0; i < 4; i++)
         inverse *= 2 - prime * inverse;
     uint step_inverse = times_modulo(root, base, prime);
-    movers[nth] = (uint4)(prime, -inverse, times_modulo(step_inverse, times_modulo(wrap, wrap, prime), prime), 0);
+    moduli[nth] = (Modulus){prime, -inverse, times_modulo(step_inverse, times_modulo(wrap, wrap, prime), prime),
+                            times_modulo(difference, wrap, prime)};
 
     for (uint layer = 0; layer < layers; layer++) {
         roots[2 * layer * table_size + nth] = 4 * (root ? (uint2)(prime, root) : NEVER(nth));
@@ -48,19 +63,16 @@ KERNEL void find_roots(uint8 hash, uint first_shift, ulong step, uint layers, ui
     }
 }
 
-// Montgomery's reduction: x / 2^32 modulo the prime, and less than x / 2^32 plus the prime.
-INLINE uint reduce(ulong x, uint4 mover) { return (x + (ulong)((uint)x * mover.y) * mover.x) >> 32; }
-
 // For each window and prime: how much earlier its marks come, which is start / step modulo the prime.
 KERNEL void find_offsets(uint first_window, uint windows, uint table_size, __global const ulong *starts,
-                         __global const uint4 *movers, __global uint *offsets)
+                         __global const Modulus *moduli, __global uint *offsets)
 {
     uint window = get_global_id(0) / table_size;
     if (window >= windows)
         return;
-    uint4 mover = movers[get_global_id(0) - window * table_size];
-    uint offset = reduce((ulong)reduce(starts[first_window + window], mover) * mover.z, mover);
-    offsets[get_global_id(0)] = 4 * min(offset, offset - mover.x);
+    Modulus modulus = moduli[get_global_id(0) - window * table_size];
+    uint offset = reduce((ulong)reduce(starts[first_window + window], modulus) * modulus.offset_factor, modulus);
+    offsets[get_global_id(0)] = 4 * min(offset, offset - modulus.prime);
 }
 
 // Marks the primes from `*nth` up to `end`, rounded up to a batch. A team of work-items shares `batch`
@@ -93,9 +105,13 @@ INLINE void mark_primes(__local uint *bitmap, uint limit, uint *nth, uint end, u
     }
 }
 
-// Sieves one bitmap per work-group. `tiers` holds the number of primes that get a team, of those that
-// make at least a run of marks, and of all primes; then the size of a table.
-KERNEL void mark_layers(uint layers, uint width, uint4 tiers, __global const uint2 *roots,
+// Where each tier of primes ends. `Tiers` in slot.rs has the same layout, and explains them.
+typedef struct {
+    uint divisors, in_teams, in_runs, all;
+} Tiers;
+
+// Sieves one bitmap per work-group.
+KERNEL void mark_layers(uint layers, uint width, Tiers tiers, uint table_size, __global const uint2 *roots,
                         __global const uint *offsets, __global uint4 *bitmaps)
 {
     __local uint4 quads[WORDS / 4];
@@ -104,60 +120,14 @@ KERNEL void mark_layers(uint layers, uint width, uint4 tiers, __global const uin
     barrier(CLK_LOCAL_MEM_FENCE);
 
     __local uint *bitmap = (__local uint *)quads;
-    uint nth = 0, table_size = tiers.w;
+    uint nth = tiers.divisors;
     roots += (uint)get_group_id(0) % (2 * layers) * table_size;
     offsets += (uint)get_group_id(0) / (2 * layers) * table_size;
-    mark_primes(bitmap, 4 * width, &nth, tiers.x, TEAM_SIZE, 2, 4, roots, offsets);
-    mark_primes(bitmap, 4 * width, &nth, tiers.y, 1, 2, 4, roots, offsets);
-    mark_primes(bitmap, 4 * width, &nth, tiers.z, 1, MAX_BATCH, 1, roots, offsets);
+    mark_primes(bitmap, 4 * width, &nth, tiers.in_teams, TEAM_SIZE, 2, 4, roots, offsets);
+    mark_primes(bitmap, 4 * width, &nth, tiers.in_runs, 1, 2, 4, roots, offsets);
+    mark_primes(bitmap, 4 * width, &nth, tiers.all, 1, MAX_BATCH, 1, roots, offsets);
     barrier(CLK_LOCAL_MEM_FENCE);
 
     for (uint quad = get_local_id(0); quad < WORDS / 4; quad += GROUP_SIZE)
         bitmaps[get_group_id(0) * (WORDS / 4) + quad] = quads[quad];
-}
-
-// ORs into each layer the marks of the next `more` layers. Two fully marked layers follow the last.
-INLINE void widen(uint *marks, uint more)
-{
-    ROLLED for (; more >= 2; more -= 2)
-        UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++)
-            marks[layer] |= marks[layer + 1] | marks[layer + 2];
-    if (more)
-        UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++)
-            marks[layer] |= marks[layer + 1];
-}
-
-// A work-item for each word of each window appends the chains that have no mark.
-KERNEL void gather_candidates(uint first_window, uint windows, uint length, uint layers, uint width,
-                              uint first_shift, ulong step, uint room, __global const ulong *starts,
-                              __global const uint *bitmaps, __global Candidate *lists,
-                              volatile __global uint *counts)
-{
-    uint window = get_global_id(0) / WORDS, word = get_global_id(0) % WORDS;
-    if (window >= windows)
-        return;
-    bitmaps += (ulong)window * 2 * layers * WORDS + word;
-    uint below[MAX_LAYERS + 2], above[MAX_LAYERS + 2], outside = 0xfffffffful << (width / WORDS);
-    UNROLLED for (uint layer = 0; layer < MAX_LAYERS + 2; layer++) {
-        bool exists = layer < MAX_LAYERS && layer < layers;
-        below[layer] = exists ? bitmaps[2 * layer * WORDS] | outside : ~0u;
-        above[layer] = exists ? bitmaps[(2 * layer + 1) * WORDS] | outside : ~0u;
-    }
-
-    // Bi-twin chains come first, since they span half as many layers.
-    ROLLED for (uint turn = 0; turn < 3; turn++) {
-        uint kind = (turn + BI_TWIN) % 3, half_up = (length + 1) / 2, half_down = length / 2;
-        widen(below, turn == 0 ? half_up - 1 : turn == 1 ? half_down : 0);
-        widen(above, turn == 0 ? half_down - 1 : turn == 2 ? half_up : 0);
-        uint heed_below = kind == SECOND_KIND ? 0 : ~0u, heed_above = kind == 0 ? 0 : ~0u;
-        UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++) {
-            uint clear = ~((below[layer] & heed_below) | (above[layer] & heed_above));
-            ROLLED while (clear) {
-                uint bit = 31 - clz(clear);
-                clear ^= 1u << bit;
-                Candidate candidate = {starts[first_window + window] + (bit * WORDS + word) * step, first_shift + layer, kind};
-                append(candidate, 0, room, lists, counts);
-            }
-        }
-    }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use bytemuck::{Pod, Zeroable};
 
 use crate::chains::bitcoin::{Header, sha256};
 use crate::chains::primecoin::odds::HeaderCosts;
@@ -19,6 +20,33 @@ const NARROW_BITS: u32 = 320;
 const MARKS_FOR_RUNS: u32 = 16;
 /// Must match `MAX_BATCH` in sieve.cl.
 const MAX_BATCH: usize = 4;
+/// The numbers of divisors to choose from. They keep the tables' reads aligned, and end below 2^9.
+const DIVISORS: [usize; 4] = [96, 80, 64, 48];
+/// The chains in a word's 32 places that are worth dividing, to spare the marks of more primes.
+const CHAINS_PER_WORD: f64 = 0.4;
+
+/// Where each tier of the sieve's primes ends. `Tiers` in sieve.cl has the same layout.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+struct Tiers {
+    /// These make no marks. The chains that the others leave are divided by them.
+    divisors: u32,
+    /// A team of work-items shares each of these.
+    in_teams: u32,
+    /// These make several marks at a time, and the rest one.
+    in_runs: u32,
+    all: u32,
+}
+
+/// The chains that a word of the bitmaps has left, on average, if the primes from `first` on mark it.
+fn chains_per_word(sieve: Sieve, first: usize) -> f64 {
+    (sieve.rows().count() * sieve.width as usize / WORDS) as f64 * sieve.survival_from(first)
+}
+
+fn divisors(sieve: Sieve) -> usize {
+    let leaves_few = |&count: &usize| chains_per_word(sieve, count) < CHAINS_PER_WORD;
+    DIVISORS.into_iter().find(leaves_few).unwrap_or(0)
+}
 
 pub struct Kernels {
     pick_header: Kernel,
@@ -79,17 +107,16 @@ impl Sizes {
         (primes + MAX_BATCH * self.group as usize).next_multiple_of(32)
     }
 
-    /// The `tiers` argument of the kernel `mark_layers`.
-    fn tiers(self, sieve: Sieve) -> [u32; 4] {
+    fn tiers(self, sieve: Sieve) -> Tiers {
         let primes = sieve.primes();
-        let making = |marks: u32| primes.partition_point(|&prime| prime < sieve.width / marks);
-        [
-            making(self.marks_for_team),
-            making(MARKS_FOR_RUNS),
-            primes.len(),
-            self.table(primes.len()),
-        ]
-        .map(|count| count as u32)
+        let making =
+            |marks: u32| primes.partition_point(|&prime| prime < sieve.width / marks) as u32;
+        Tiers {
+            divisors: divisors(sieve) as u32,
+            in_teams: making(self.marks_for_team),
+            in_runs: making(MARKS_FOR_RUNS),
+            all: primes.len() as u32,
+        }
     }
 }
 
@@ -99,7 +126,7 @@ pub struct Slot {
     best_header: Buffer<u32>,
     primes: Buffer<u32>,
     roots: Buffer<[u32; 2]>,
-    movers: Buffer<[u32; 4]>,
+    moduli: Buffer<[u32; 4]>,
     starts: Buffer<u64>,
     offsets: Buffer<u32>,
     bitmaps: Buffer<u32>,
@@ -124,7 +151,7 @@ impl Slot {
             primes,
             best_header: allocator.buffer(1)?,
             roots: allocator.buffer(BITMAPS * table)?,
-            movers: allocator.buffer(table)?,
+            moduli: allocator.buffer(table)?,
             starts: allocator.buffer(sizes.most_windows)?,
             offsets: allocator.buffer(sizes.windows_at_once * table)?,
             bitmaps: allocator.buffer(sizes.windows_at_once * BITMAPS * WORDS)?,
@@ -167,7 +194,7 @@ impl Slot {
             queue,
             primes,
             roots,
-            movers,
+            moduli,
             starts,
             offsets,
             bitmaps,
@@ -179,7 +206,7 @@ impl Slot {
         let Plan { first_shift, step, .. } = plan;
         let tiers = sizes.tiers(plan.sieve);
         let room = sizes.room as u32;
-        let [.., prime_count, table_size] = tiers;
+        let table_size = sizes.table(tiers.all as usize) as u32;
         queue.run(
             &kernels.find_roots,
             &[
@@ -187,11 +214,11 @@ impl Slot {
                 first_shift,
                 step,
                 layers,
-                &prime_count,
+                &tiers.all,
                 &table_size,
                 primes,
                 roots,
-                movers,
+                moduli,
             ],
             table_size.into(),
         )?;
@@ -202,31 +229,34 @@ impl Slot {
             let each = |items: u64| u64::from(windows) * items;
             queue.run(
                 &kernels.find_offsets,
-                &[&first, &windows, &table_size, starts, movers, offsets],
+                &[&first, &windows, &table_size, starts, moduli, offsets],
                 each(table_size.into()),
             )?;
             queue.run(
                 &kernels.mark_layers,
-                &[layers, width, &tiers, roots, offsets, bitmaps],
+                &[layers, width, &tiers, &table_size, roots, offsets, bitmaps],
                 each(u64::from(2 * layers) * sizes.group),
             )?;
             queue.run(
                 &kernels.gather_candidates,
                 &[
                     &first,
-                    &windows,
                     length,
                     layers,
                     width,
                     first_shift,
                     step,
+                    &tiers.divisors,
+                    &table_size,
                     &room,
                     starts,
+                    moduli,
+                    offsets,
                     bitmaps,
                     &lists[0],
                     counts,
                 ],
-                each(WORDS as u64),
+                each((WORDS as u64).next_multiple_of(sizes.group)),
             )?;
         }
         Ok(())
@@ -301,5 +331,22 @@ impl Slot {
             self.queue.write_at(&mut self.lists[0], *first, list)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chains::primecoin::plan::Tuning;
+    use crate::chains::primecoin::wheel::WHEEL;
+
+    #[test]
+    fn every_sieve_keeps_within_what_gathering_assumes() {
+        for (length, depth) in (2..=14).flat_map(|length| (14..20).map(move |n| (length, 1 << n))) {
+            let sieve = Sieve::new(length, Tuning { depth, extra_layers: MAX_LAYERS });
+            let divisors = divisors(sieve);
+            assert!(sieve.primes()[..divisors].iter().all(|&prime| prime < 1 << 9));
+            assert!(chains_per_word(sieve, divisors.max(WHEEL.len())) < 4.0, "{sieve:?}");
+        }
     }
 }
