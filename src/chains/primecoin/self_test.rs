@@ -180,14 +180,20 @@ pub fn fermat_rate(stages: &mut impl Stages, bits: u32, time: Duration) -> Resul
         Sieve::usual(limits.tuning),
         limits.most_candidates.min(4096 * limits.fewest_windows),
     );
-    check_tests(stages, &plan, &numbers[..numbers.len().min(1000)], 1)?;
+    let mut count = numbers.len().min(1000);
+    check_tests(stages, &plan, &numbers[..count], 1)?;
     let mut repeats = 1;
     loop {
         let began = Instant::now();
-        stages.test(&plan, &numbers, 1, repeats)?;
+        stages.test(&plan, &numbers[..count], 1, repeats)?;
         if began.elapsed() >= time {
-            return Ok(numbers.len() as f64 * f64::from(repeats) / began.elapsed().as_secs_f64());
+            return Ok(count as f64 * f64::from(repeats) / began.elapsed().as_secs_f64());
         }
-        repeats *= 2;
+        // The batch starts small, so that no launch is long on a slow device.
+        if count < numbers.len() {
+            count = numbers.len().min(2 * count);
+        } else {
+            repeats *= 2;
+        }
     }
 }
