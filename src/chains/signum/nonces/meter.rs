@@ -135,6 +135,9 @@ impl Meter {
     /// How long the devices can turn to other work before the disk would have to wait for them.
     pub(super) fn spare_seconds(&self) -> f64 {
         let counts = *self.counts.lock();
+        if counts.made.round() >= (counts.total - counts.skipped).round() {
+            return f64::INFINITY;
+        }
         let backlog = counts.disk_rate().map_or(0.0, |disk| (counts.made - counts.used) / disk);
         backlog - counts.width / self.share(self.speeds.capacity(false))
     }
@@ -170,5 +173,22 @@ impl Meter {
                 limit,
             }),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_devices_have_time_to_spare_once_the_last_nonce_is_made() {
+        let meter = Meter::new(&Arc::default(), 0);
+        meter.expect(100);
+        meter.skip(20);
+        meter.set_buffers(40, false);
+        meter.made(40.0);
+        assert!(meter.spare_seconds() < 0.0);
+        meter.made(40.0);
+        assert_eq!(meter.spare_seconds(), f64::INFINITY);
     }
 }
