@@ -19,6 +19,8 @@ from dataclasses import dataclass
 
 Figures = dict[str, float]
 PLOTTED_NONCES = 368_640
+# Primecoin's rate climbs during a job, so a run lasts as long as one of mainnet.
+PRIMECOIN_JOB_SECONDS = 60
 PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
 
 
@@ -78,9 +80,9 @@ def output_of(command: list[str], cache: str | None = None) -> str:
     return done.stdout
 
 
-def bench(options: argparse.Namespace, flags: list[str], cache: str | None = None) -> Figures:
+def bench(orecart: str, seconds: float, flags: list[str], cache: str | None = None) -> Figures:
     """`bench` fails unless the device's results were right, and as many as they should be."""
-    command = [options.orecart, "bench", "--json", "--seconds", str(options.seconds), *flags]
+    command = [orecart, "bench", "--json", "--seconds", str(seconds), *flags]
     figures: Figures = json.loads(output_of(command, cache))
     return figures
 
@@ -92,18 +94,20 @@ def measure_gpu(options: argparse.Namespace, run: str) -> Figures:
         began = time.monotonic()
         output_of([*command, "--nonces", str(PLOTTED_NONCES), *device])
         return {"rate": 60 * PLOTTED_NONCES / (time.monotonic() - began)}
+    seconds = PRIMECOIN_JOB_SECONDS if run == "primecoin" else options.seconds
+    flags = ["-a", run, *device]
     if run == "ethash":
         with tempfile.TemporaryDirectory() as cache:
-            cold, stored = (bench(options, ["-a", run, *device], cache) for _ in range(2))
+            cold, stored = (bench(options.orecart, seconds, flags, cache) for _ in range(2))
         return stored | {
             "cold_seconds": cold["cache_seconds"] + cold["dag_seconds"],
             "stored_seconds": stored["cache_seconds"] + stored["dag_seconds"],
         }
-    return bench(options, ["-a", run, *device])
+    return bench(options.orecart, seconds, flags)
 
 
 def measure_cpu(options: argparse.Namespace, run: str) -> Figures:
-    return bench(options, ["-a", run, "-d", "cpu", "-t", "1"])
+    return bench(options.orecart, options.seconds, ["-a", run, "-d", "cpu", "-t", "1"])
 
 
 def last_match(pattern: str, command: list[str]) -> re.Match[str]:
@@ -140,8 +144,8 @@ def print_table(
     rows = [row for row in rows if re.search(options.rows, row.name)]
     if not rows:
         return
-    print("\n| Work | orecart | Range | Peer | Against it | Of the limit |")
-    print("|---|---|---|---|---|---|")
+    print("\n| Work | orecart | Range | Power | Peer | Against it | Of the limit |")
+    print("|---|---|---|---|---|---|---|")
     for run in dict.fromkeys(row.run for row in rows):
         own = [row for row in rows if row.run == run]
         rounds = [
@@ -151,14 +155,22 @@ def print_table(
         for row in own:
             ours = [figures[row.field] / row.scale for figures, _ in rounds]
             theirs = [figure for _, peers in rounds if (figure := peers[row.name]) is not None]
-            print_row(row, ours, statistics.median(theirs) if theirs else None, is_gpu)
+            # The power is that of a run's main figure, which its first row has.
+            watts = [found["watts"] for found, _ in rounds if "watts" in found and row is own[0]]
+            print_row(row, ours, median_if_any(watts), median_if_any(theirs), is_gpu)
+
+
+def median_if_any(figures: list[float]) -> float | None:
+    return statistics.median(figures) if figures else None
 
 
 def three_digits(figure: float) -> str:
     return f"{float(f'{figure:.3g}'):g}"
 
 
-def print_row(row: Row, runs: list[float], measured: float | None, is_gpu: bool) -> None:
+def print_row(
+    row: Row, runs: list[float], watts: float | None, measured: float | None, is_gpu: bool
+) -> None:
     ours = statistics.median(runs)
     peer, origin = (measured, "measured") if measured else (row.stated, "stated")
     # Processors differ too much for a figure from another machine to be compared with.
@@ -167,6 +179,7 @@ def print_row(row: Row, runs: list[float], measured: float | None, is_gpu: bool)
         f"`{row.name}`",
         f"{three_digits(ours)} {row.unit}",
         f"{three_digits(min(runs))} to {three_digits(max(runs))}",
+        f"{watts:.0f} W" if watts else "",
         f"{three_digits(peer)}, {row.peer} ({origin})" if peer else "",
         f"{ratio:.2f}x" if ratio else "",
         f"{ours / row.limit:.0%}" if row.limit else "",

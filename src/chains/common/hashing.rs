@@ -93,8 +93,11 @@ impl<A: Algorithm> Family for Hashing<A> {
                 sleep(PREPARATION_CHECK_PERIOD).await;
             }
             let has_one_job = jobs.len() == 1;
-            sleep(if has_one_job { request.warm_up() } else { MIN_WARM_UP.max(request.warm_up()) })
-                .await;
+            // A rate that climbs during each job is timed from the job's start.
+            if A::HAS_STEADY_RATE {
+                let least = if has_one_job { Duration::ZERO } else { MIN_WARM_UP };
+                sleep(request.warm_up().max(least)).await;
+            }
             timed.start = Instant::now();
             for job in &jobs {
                 let mut time = request.time;
