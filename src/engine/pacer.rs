@@ -8,7 +8,7 @@ use super::LaunchLimits;
 const MAX_RESULTS: f64 = 64.0;
 const MAX_NEAR_MISSES_PER_LAUNCH: f64 = 32.0;
 const NEAR_MISSES_PER_SECOND: (f64, f64) = (1.0, 1000.0);
-/// A launch that ended just behind another looks instant, and must not make the next one huge.
+/// Small launches tell little about a device's speed, so they grow in steps.
 const MAX_GROWTH: u64 = 4;
 /// Windows resets a card that is busy with one launch for 2 s.
 pub const MAX_GPU_LAUNCH: Duration = Duration::from_millis(250);
@@ -97,8 +97,10 @@ impl Pacer {
         }
     }
 
-    pub fn searched(&mut self, count: u64, took: Duration) {
-        self.searching.add(count as f64, took);
+    /// A launch `took` the time since the last one ended, and was `in_flight` since it was queued.
+    pub fn searched(&mut self, count: u64, took: Duration, in_flight: Duration) {
+        // A driver may end launches together, and the later then looks instant. It gets its share of the time.
+        self.searching.add(count as f64, took.max(in_flight / self.limits.depth as u32));
         // Decay slowly, since one launch may be short only because it reached the end of a row.
         self.last_size = count.max(self.last_size / 2);
         self.ceiling = self.ceiling.saturating_add(self.ceiling / 8 + 1);
@@ -150,13 +152,18 @@ mod tests {
         is_gpu: true,
     };
 
+    fn run_alone(pacer: &mut Pacer, size: u64, seconds: f64) {
+        let took = Duration::from_secs_f64(seconds);
+        pacer.searched(size, took, took);
+    }
+
     /// Runs a device with 100 microseconds of overhead a launch, and returns its last launch time.
     fn settle(pacer: &mut Pacer, speed: f64) -> f64 {
         let mut seconds = 0.0;
         for _ in 0..30 {
             let size = pacer.size(0.0);
             seconds = 1e-4 + size as f64 / speed;
-            pacer.searched(size, Duration::from_secs_f64(seconds));
+            run_alone(pacer, size, seconds);
         }
         seconds
     }
@@ -171,6 +178,25 @@ mod tests {
     }
 
     #[test]
+    fn launches_that_end_in_pairs_stay_short() {
+        let speed = 1e7;
+        let mut pacer = Pacer::new(PACE, LIMITS);
+        settle(&mut pacer, speed);
+        let mut sizes = [pacer.size(0.0); 2];
+        for pair in 0..30 {
+            let seconds = sizes.iter().sum::<u64>() as f64 / speed;
+            assert!(seconds < 0.1, "pair {pair} takes {seconds} s");
+            let stall = if pair == 0 { 0.5 } else { 0.0 };
+            let in_flight = Duration::from_secs_f64(seconds + stall);
+            for (size, took) in sizes.iter_mut().zip([in_flight, Duration::from_micros(10)]) {
+                pacer.searched(*size, took, in_flight);
+                *size = pacer.size(0.0);
+            }
+        }
+        assert!(sizes.iter().all(|&size| size as f64 / speed > 0.01), "{sizes:?}");
+    }
+
+    #[test]
     fn a_slow_card_gets_part_of_a_granule_and_a_fast_one_all_of_it() {
         let limits = LaunchLimits { granule: 100_000, largest: 100_000, ..LIMITS };
         for (speed, settled) in [(10_000.0, 2_000..=2_500), (2e6, 100_000..=100_000)] {
@@ -180,7 +206,7 @@ mod tests {
                 // However few the hashes, each is one long chain of reads.
                 let seconds = (size as f64 / speed).max(0.04);
                 assert!(seconds <= 0.251, "{seconds} s at {speed}");
-                pacer.searched(size, Duration::from_secs_f64(seconds));
+                run_alone(&mut pacer, size, seconds);
             }
             assert!(settled.contains(&pacer.size(0.0)), "{} at {speed}", pacer.size(0.0));
         }
@@ -196,7 +222,7 @@ mod tests {
                 let size = pacer.size(0.0);
                 seconds = size as f64 / 1e7;
                 assert!(seconds <= 1.0, "{seconds} s");
-                pacer.searched(size, Duration::from_secs_f64(seconds));
+                run_alone(&mut pacer, size, seconds);
             }
             assert!(seconds > 0.99, "{seconds} s");
         }

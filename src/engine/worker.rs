@@ -175,7 +175,8 @@ impl<J: Job> Worker<J> {
             );
             return Ok(());
         };
-        self.pacer.searched(launch.held.lease.count, self.last_collected - started);
+        let ended = self.last_collected;
+        self.pacer.searched(launch.held.lease.count, ended - started, ended - launch.queued);
 
         let count = launch.held.lease.count as f64;
         let by_count = WorkDone {

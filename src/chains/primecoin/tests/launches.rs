@@ -97,7 +97,8 @@ fn opencl_a_slow_card_sieves_only_what_fits_in_a_short_launch() {
         search.collect().unwrap();
         let seconds = windows.take() as f64 * seconds_per_window;
         times.push(seconds);
-        pacer.searched(lease.count, Duration::from_secs_f64(seconds));
+        let took = Duration::from_secs_f64(seconds);
+        pacer.searched(lease.count, took, took);
         start = lease.end();
     }
     let longest = times.iter().copied().fold(0.0, f64::max);
