@@ -196,6 +196,10 @@ impl Generator for Kernels {
         DEPTH
     }
 
+    fn second_path_column(&self) -> Option<usize> {
+        (self.nonces_each > 1).then_some(self.group_nonces / self.nonces_each)
+    }
+
     fn start(&mut self, batch: Batch) -> Result<()> {
         let nonces = batch.count.next_multiple_of(self.group_nonces);
         let slot = match self.idle.pop().filter(|slot| slot.nonces >= nonces) {
