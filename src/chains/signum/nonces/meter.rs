@@ -178,16 +178,22 @@ impl Meter {
 
 #[cfg(test)]
 mod tests {
+    use std::time::Duration;
+
     use super::*;
+    use crate::chains::signum::nonces::speeds::WorkerId;
 
     #[test]
     fn the_devices_have_time_to_spare_once_the_last_nonce_is_made() {
-        let meter = Meter::new(&Arc::default(), 0);
+        let speeds = Arc::<Speeds>::default();
+        let worker = WorkerId { device: "gpu0".into(), thread: 0, is_cpu: false };
+        speeds.hashed(&worker, 40.0, Duration::from_secs(1));
+        let meter = Meter::new(&speeds, 0);
         meter.expect(100);
         meter.skip(20);
         meter.set_buffers(40, false);
         meter.made(40.0);
-        assert!(meter.spare_seconds() < 0.0);
+        assert_eq!(meter.spare_seconds(), -1.0);
         meter.made(40.0);
         assert_eq!(meter.spare_seconds(), f64::INFINITY);
     }
