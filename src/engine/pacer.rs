@@ -35,7 +35,9 @@ pub struct Pacer {
     limits: LaunchLimits,
     /// A cap on the launch size. It falls when results overflow, and recovers as launches succeed.
     ceiling: u64,
+    /// What the next launch may grow from.
     last_size: u64,
+    last_count: u64,
     searching: Rate,
     checking: Rate,
 }
@@ -47,6 +49,7 @@ impl Pacer {
             limits,
             ceiling: limits.largest,
             last_size: 0,
+            last_count: 0,
             searching: Rate::default(),
             checking: Rate::default(),
         }
@@ -99,8 +102,9 @@ impl Pacer {
 
     /// A launch `took` the time since the last one ended, and was `in_flight` since it was queued.
     pub fn searched(&mut self, count: u64, took: Duration, in_flight: Duration) {
-        // A driver may end launches together, and the later then looks instant. It gets its share of the time.
-        self.searching.add(count as f64, took.max(in_flight / self.limits.depth as u32));
+        // Two launches may end together, and the later then looks instant. It gets its share of their time.
+        let share = count as f64 / (count + std::mem::replace(&mut self.last_count, count)) as f64;
+        self.searching.add(count as f64, took.max(in_flight.mul_f64(share)));
         // Decay slowly, since one launch may be short only because it reached the end of a row.
         self.last_size = count.max(self.last_size / 2);
         self.ceiling = self.ceiling.saturating_add(self.ceiling / 8 + 1);
@@ -178,22 +182,24 @@ mod tests {
     }
 
     #[test]
-    fn launches_that_end_in_pairs_stay_short() {
+    fn launches_that_end_in_pairs_keep_to_their_time_after_a_stall() {
         let speed = 1e7;
-        let mut pacer = Pacer::new(PACE, LIMITS);
-        settle(&mut pacer, speed);
-        let mut sizes = [pacer.size(0.0); 2];
-        for pair in 0..30 {
-            let seconds = sizes.iter().sum::<u64>() as f64 / speed;
-            assert!(seconds < 0.1, "pair {pair} takes {seconds} s");
-            let stall = if pair == 0 { 0.5 } else { 0.0 };
-            let in_flight = Duration::from_secs_f64(seconds + stall);
-            for (size, took) in sizes.iter_mut().zip([in_flight, Duration::from_micros(10)]) {
-                pacer.searched(*size, took, in_flight);
-                *size = pacer.size(0.0);
+        for (millis, stall) in [(20, 0.0), (20, 0.5), (1000, 0.0), (1000, 60.0)] {
+            let launch_time = Duration::from_millis(millis);
+            let mut pacer = Pacer::new(Pace { launch_time, ..PACE }, LIMITS);
+            let part_of_launch_time = |size: u64| size as f64 / speed / launch_time.as_secs_f64();
+            let mut sizes = [pacer.size(0.0); 2];
+            for pair in 0..100 {
+                let seconds = sizes.iter().sum::<u64>() as f64 / speed;
+                let in_flight = Duration::from_secs_f64(seconds + f64::from(pair == 30) * stall);
+                for (size, took) in sizes.iter_mut().zip([in_flight, Duration::from_micros(10)]) {
+                    pacer.searched(*size, took, in_flight);
+                    *size = pacer.size(0.0);
+                    assert!(part_of_launch_time(*size) < 1.01, "{size} after pair {pair}");
+                }
             }
+            assert!(sizes.iter().all(|&size| part_of_launch_time(size) > 0.5), "{sizes:?}");
         }
-        assert!(sizes.iter().all(|&size| size as f64 / speed > 0.01), "{sizes:?}");
     }
 
     #[test]
