@@ -77,7 +77,7 @@ impl Sieve {
         })
     }
 
-    /// The share of a row's chains that no prime from the `first` on marks, which is past the wheel.
+    /// The share of a row's chains that no prime from the `first` on marks. Those must be past the wheel's.
     pub fn survival_from(self, first: usize) -> f64 {
         let spared = |&prime: &u32| 1.0 - f64::from(self.length) / f64::from(prime);
         self.primes().iter().skip(first).map(spared).product()

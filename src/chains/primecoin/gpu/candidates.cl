@@ -6,7 +6,7 @@
 #define MAX_LAYERS 24
 #define MAX_LENGTH 14
 #define GROUPS_PER_WINDOW ((WORDS + GROUP_SIZE - 1) / GROUP_SIZE)
-// A work-item finds under four chains on average, whatever their length.
+// A work-item finds under four chains on average, whatever their length. Any past this limit are lost.
 #define MAX_HELD (6 * GROUP_SIZE + 256)
 
 // ORs into each layer the marks of the next `more` layers. Two fully marked layers follow the last.
@@ -21,11 +21,12 @@ INLINE void widen(uint *marks, uint more)
 }
 
 // Whether one of the first `divisors` primes divides a member of the chain at this place of a window.
-// They are below 2^9, so that a residue still fits a word in the last layer.
+// They are below 2^9, so that a residue still fits 32 bits in the last layer.
 INLINE bool has_small_factor(uint place, uint layer, uint kind, uint length, uint divisors,
                              __global const Modulus *moduli, __global const uint *offsets)
 {
     Candidate chain = {0, layer, kind};
+    // A scale of 0 leaves a member out.
     uint scales[MAX_LENGTH];
     UNROLLED for (uint member = 0; member < MAX_LENGTH; member++)
         scales[member] = member < length ? 1u << member_shift(chain, member) : 0;
@@ -34,8 +35,8 @@ INLINE bool has_small_factor(uint place, uint layer, uint kind, uint length, uin
         Modulus modulus = moduli[nth];
         if (modulus.origin_factor == 0)
             continue;
-        // Times the prime's inverse, a multiple of the prime gives the quotient, and any other word
-        // gives more than 2^32 / prime. Each member has the prime added, so that none is negative.
+        // Times the prime's inverse modulo 2^32, a multiple of the prime gives the quotient, and any other
+        // number gives more than 2^32 / prime. Each member has the prime added, so that none is negative.
         uint inverse = -modulus.negated_inverse, least = ~0u;
         uint origin = reduce((place + offsets[nth] / 4) * modulus.origin_factor, modulus) * inverse;
         UNROLLED for (uint member = 0; member < MAX_LENGTH; member++)

@@ -57,15 +57,16 @@ impl opencl::KernelSpec for KernelSpec {
             name,
             values: if device.is_gpu { on_gpu.into() } else { vec![on_cpu] },
         };
+        let is_nvidia = device.vendor == Vendor::Nvidia;
         vec![
-            param(GROUP_SIZE, &[512, 256], 8),
+            param(GROUP_SIZE, if is_nvidia { &[512, 256] } else { &[256, 512] }, 8),
             param(TEAM_SIZE, &[32], 1),
             param(MARKS_PER_MEMBER, &[2, 4, 1], 16),
             param(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),
             param(EXTRA_LAYERS, &[12, 10, 14], 10),
             param(WINDOWS_PER_UNIT, &[2, 1], 1),
             param(TESTERS_PER_UNIT, &[1, 2, 4], 4),
-            param(SHORT_DIGITS, if device.vendor == Vendor::Nvidia { &[0] } else { &[1, 0] }, 1),
+            param(SHORT_DIGITS, if is_nvidia { &[0] } else { &[1, 0] }, 1),
         ]
     }
 

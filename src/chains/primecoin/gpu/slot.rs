@@ -20,20 +20,21 @@ const NARROW_BITS: u32 = 320;
 const MARKS_FOR_RUNS: u32 = 16;
 /// Must match `MAX_BATCH` in sieve.cl.
 const MAX_BATCH: usize = 4;
-/// The numbers of divisors to choose from. They keep the tables' reads aligned, and end below 2^9.
-const DIVISORS: [usize; 4] = [96, 80, 64, 48];
-/// The chains in a word's 32 places that are worth dividing, to spare the marks of more primes.
-const CHAINS_PER_WORD: f64 = 0.4;
+/// The primes that may divide chains in place of marking them. On an H100, more cost more than they spare.
+/// The number keeps the tables' reads aligned, and the primes below 2^9.
+const DIVISORS: usize = 48;
+/// Dividing pays only if the other primes leave at most this many chains in a word's 32 places.
+const MAX_CHAINS_PER_WORD: f64 = 0.45;
 
-/// Where each tier of the sieve's primes ends. `Tiers` in sieve.cl has the same layout.
+/// The index at which each tier of the sieve's primes ends. `Tiers` in sieve.cl has the same layout.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 struct Tiers {
-    /// These make no marks. The chains that the others leave are divided by them.
+    /// Primes that make no marks. The chains that the others leave are divided by them.
     divisors: u32,
-    /// A team of work-items shares each of these.
+    /// Primes that are each shared by a team of work-items.
     in_teams: u32,
-    /// These make several marks at a time, and the rest one.
+    /// Primes that make several marks at a time. The rest make one.
     in_runs: u32,
     all: u32,
 }
@@ -44,8 +45,7 @@ fn chains_per_word(sieve: Sieve, first: usize) -> f64 {
 }
 
 fn divisors(sieve: Sieve) -> usize {
-    let leaves_few = |&count: &usize| chains_per_word(sieve, count) < CHAINS_PER_WORD;
-    DIVISORS.into_iter().find(leaves_few).unwrap_or(0)
+    if chains_per_word(sieve, DIVISORS) < MAX_CHAINS_PER_WORD { DIVISORS } else { 0 }
 }
 
 pub struct Kernels {

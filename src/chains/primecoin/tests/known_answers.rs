@@ -207,11 +207,10 @@ fn the_plain_sieve_leaves_just_what_trial_division_does() {
 }
 
 fn assert_sieves_and_headers(stages: &mut impl Stages) {
-    for (length, nonce) in [(2, 1), (3, 2), (7, 3), (10, 4), (11, 5), (14, 6)] {
-        let sieve = Sieve::new(
-            length,
-            Tuning { depth: if length == 7 { 1 << 17 } else { 1 << 16 }, ..TUNING },
-        );
+    // With the deepest sieves, a GPU divides by the smallest primes.
+    let cases = [(2, 16), (3, 16), (7, 17), (10, 16), (11, 18), (14, 18)];
+    for (nonce, (length, depth_bits)) in (1..).zip(cases) {
+        let sieve = Sieve::new(length, Tuning { depth: 1 << depth_bits, ..TUNING });
         // Odd hashes and even, and poor ones whose wheel cannot hold every prime.
         let plan =
             Wheel::new(sieve, hash_of(&genesis().with_nonce(nonce)) | U256::ONE << 255).take(3);
