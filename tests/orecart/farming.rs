@@ -188,7 +188,7 @@ fn a_farmer_sees_capacity_effective_capacity_each_rounds_best_and_the_wait_for_a
         .signal("TERM")
         .exits(0)
         .says(&format!("round 1 is over: best deadline {best} s"))
-        .says("slowest disk disk0");
+        .says(&format!("slowest disk disk0 at {}", parent.path().display()));
     let summary = output.last();
     let bytes = f64::from(32 << 18);
     assert_eq!([&summary["capacity_bytes"], &summary["devices"][0]["plots"]], [bytes, 2.0]);

@@ -38,6 +38,14 @@ impl Disk {
         self.folders.lock().iter().cloned().collect()
     }
 
+    /// With a folder, since `disk1` need not be the one at /mnt/disk1.
+    pub fn label_and_folder(&self) -> String {
+        match self.folders.lock().first() {
+            Some(folder) => format!("{} at {}", self.label, folder.display()),
+            None => self.label.clone(),
+        }
+    }
+
     pub fn has_folder(&self, folder: &Path) -> bool {
         self.folders.lock().contains(folder)
     }

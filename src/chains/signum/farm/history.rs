@@ -17,7 +17,7 @@ pub struct RoundRecord {
     limits: PerAccount<u64>,
     /// The best accepted hit, by account.
     pub best_hits: BTreeMap<u64, u64>,
-    /// How long each disk's scan took, by label.
+    /// How long each disk's scan took, by its label and folder.
     pub scans: BTreeMap<String, f64>,
 }
 

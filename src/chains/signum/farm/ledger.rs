@@ -75,9 +75,10 @@ impl Ledger {
     }
 
     pub(super) fn scanned(&self, round: &Round, disk: &Disk, seconds: f64, reporter: &Reporter) {
+        let name = disk.label_and_folder();
         self.change(reporter, |state, _| {
             if let Some(record) = state.record_of(round) {
-                record.scans.insert(disk.label.clone(), seconds);
+                record.scans.insert(name, seconds);
             }
         });
     }
