@@ -111,7 +111,7 @@ fn litecoind_agrees_on_the_script_of_every_address_type() {
         chain.rpc_port,
         chain.new_address("legacy")
     );
-    Miner::start(&wrong_algorithm).wait_for("must be called with the segwit & mweb rule sets");
+    Miner::start(&wrong_algorithm).wait_for("give -a scrypt");
 }
 
 #[test]

@@ -78,8 +78,9 @@ fn damage(plot: &Plot, findings: &Findings) -> String {
         0 => String::new(),
         scoops => format!(", {scoops} of them unreadable,"),
     };
+    let scoops = if *damaged_scoops == 1 { "scoop" } else { "scoops" };
     format!(
-        "{damaged_scoops} scoops ({} bytes){unreadable} in {} of {checked_nonces} nonces: {}",
+        "{damaged_scoops} {scoops} ({} bytes){unreadable} in {} of {checked_nonces} nonces: {}",
         damaged_scoops * SCOOP_BYTES as u64,
         findings.damaged_nonces(),
         Vec::from_iter(ranges.chain(more)).join(", ")

@@ -49,7 +49,8 @@ pub fn names_no_device(_: &Given, line: &Line) -> bool {
 /// gominer's `-P`, which is a pool everywhere else.
 pub fn is_password(flag: &Given, line: &Line) -> bool {
     let may_be_address = has_port(&flag.value()) && !line.has("-s --rpcserver");
-    line.has("-u --rpcuser") && !is_url(flag, line) && !may_be_address
+    let is_ethminers = flag.value() == "exit";
+    line.has("-u --rpcuser") && !is_url(flag, line) && !may_be_address && !is_ethminers
 }
 
 /// lolMiner's `-p`, which is a password everywhere else.

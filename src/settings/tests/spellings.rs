@@ -17,6 +17,7 @@ fn a_letter_with_several_meanings_is_read_by_its_value_and_its_line() {
     for (line, ours) in [
         ("-P -o h:1", "--protocol-dump -o h:1"),
         ("-u w -P h:1", "-u w -P h:1"),
+        ("-u w -P exit", "-u w -P exit"),
         ("-u w -P stratum://h", "-u w -P stratum://h"),
         ("-u me -P secret", "-u me --pass=secret"),
         ("-u me -P a:1 -s h:2 --notls", "-u me --pass=a:1 --url=http://h:2"),

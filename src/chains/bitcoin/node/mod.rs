@@ -85,7 +85,7 @@ impl<C: Chain> Setup<C> {
             advice: USUAL_ADVICE.into(),
         }
         .source(async move |solo, handle| {
-            setup.mine(&server, solo, handle).await.map_err(name_forbidden)
+            setup.mine(&server, solo, handle).await.map_err(add_remedy)
         })
     }
 
@@ -152,12 +152,16 @@ impl<C: Chain> Setup<C> {
     }
 }
 
-fn name_forbidden(error: anyhow::Error) -> anyhow::Error {
+fn add_remedy(error: anyhow::Error) -> anyhow::Error {
     match Refusal::of(&error) {
         Some(refusal) if refusal.is_forbidden => anyhow!(
             "the node does not admit this rig; add the rig's address to its -rpcallowip, or the call to \
              its -rpcwhitelist ({error:#})"
         ),
+        // Litecoin's node asks for this rule, and only scrypt's requests declare it.
+        Some(refusal) if refusal.message.contains("mweb rule") => {
+            anyhow!("this is a Litecoin node; give -a scrypt ({error:#})")
+        }
         _ => error,
     }
 }
