@@ -11,7 +11,7 @@ use crate::engine::{Job, SourceHandle};
 
 /// How long a stalled server is passed over, in units of the time that each new try may waste.
 const REST_FACTOR: u32 = 6;
-/// A longer silence probably includes a pause.
+/// A longer silence probably includes a time when mining was paused.
 const MAX_WASTE: Duration = Duration::from_secs(30 * 60);
 
 /// One server, spoken to in one protocol.

@@ -22,7 +22,7 @@ pub struct Memory {
 /// The shares since the last acceptance that have had no answer.
 #[derive(Clone, Copy)]
 pub struct Ignored {
-    /// Moved on by the time between connections, in which the pool had no chance to answer.
+    /// When the first was sent, made later by the time from each connection's last share to the next connection.
     pub since: Instant,
     pub shares: usize,
     /// The last share or new connection.
@@ -37,7 +37,7 @@ impl Memory {
         }
     }
 
-    /// The pool is passed over for the time that it sent no work, which must not count a second time.
+    /// Restarts the clock. The pool is passed over for the time that it sent no work, which must not count twice.
     pub fn note_stall(&mut self, now: Instant) {
         self.ignored = self.ignored.map(|old| Ignored { since: now, last_active: now, ..old });
     }
