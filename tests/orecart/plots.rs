@@ -55,8 +55,8 @@ fn opencl_plots_equal_the_cpus_at_any_batch_size_and_in_any_mix() {
 #[test]
 #[ignore = "needs an OpenCL device"]
 fn opencl_a_wrong_nonce_stops_the_run_and_nothing_gets_a_plots_name() {
-    let from = "first_nonce + nonce";
-    let to = "first_nonce + min(nonce, 2u)";
+    let from = "first_nonce + get_global_id(0)";
+    let to = "first_nonce + min((uint)get_global_id(0), 2u)";
     let kernels = edited("src/chains/signum/nonces/nonces.cl", from, to);
     let folder = folder();
     let mut create = command("plot create --id 1 --start 0 --nonces 4 -d 0 --kernel-dir");

@@ -75,7 +75,7 @@ impl BadKernel {
     }
 
     fn changing_number(condition: &str, mask: &str) -> Self {
-        let line = "ulong number = first_nonce + nonce + NONCE(n);";
+        let line = "ulong number = first_nonce + get_global_id(0);";
         Self(edited(
             KERNEL,
             line,
@@ -99,7 +99,7 @@ impl BadKernel {
     }
 
     pub fn endless() -> Self {
-        let line = "__global uint4 *own = nonces + first_quad(nonce);";
+        let line = "__global uint4 *own = nonces + first_quad(get_global_id(0));";
         Self(edited(
             KERNEL,
             line,

@@ -5,7 +5,6 @@ use parking_lot::Mutex;
 use sha2::{Digest, Sha256};
 
 use crate::chains::signum::{Poc, SCOOPS, Scoop};
-use crate::reference::signum as reference;
 
 /// Consecutive nonces of one account.
 #[derive(Clone, Copy, Debug)]
@@ -23,11 +22,6 @@ pub trait Generator {
     /// How many batches may be in flight.
     fn depth(&self) -> usize;
 
-    /// The first column of a batch that other code makes than column 0, if there is one.
-    fn second_path_column(&self) -> Option<usize> {
-        None
-    }
-
     fn start(&mut self, batch: Batch) -> Result<()>;
 
     /// How much of the oldest batch is hashed, up to 1. None if [`Self::finish`] would not wait
@@ -38,30 +32,21 @@ pub trait Generator {
     fn finish(&mut self, put: &Put) -> Result<()>;
 }
 
-/// Makes a batch, and returns the nonces in these of its columns.
-pub fn make_columns(
-    generator: &mut dyn Generator,
-    batch: Batch,
-    columns: &[usize],
-) -> Result<Vec<Vec<Scoop>>> {
-    let nonces = Mutex::new(vec![vec![[0; 16]; SCOOPS]; columns.len()]);
+/// Makes a small batch, and returns all its rows one after the other.
+pub fn make_whole(generator: &mut dyn Generator, batch: Batch) -> Result<Vec<Scoop>> {
+    let rows = Mutex::new(vec![[0; 16]; SCOOPS * batch.count]);
     generator.start(batch)?;
     generator.finish(&|row, scoops| {
-        for (nonce, &column) in nonces.lock().iter_mut().zip(columns) {
-            nonce[row] = scoops[column];
-        }
+        rows.lock()[row * batch.count..][..batch.count].copy_from_slice(scoops)
     })?;
-    Ok(nonces.into_inner())
+    Ok(rows.into_inner())
 }
 
 pub fn self_test(generator: &mut dyn Generator) -> Result<()> {
     // The SHA-256 of the plot 0_0_1, as other plotters write it.
     const SHA_256: &str = "167da248c3f9afda52c3984ae0b82b7fdf944cbdafd782b285f6d1f56f957063";
-    let last = generator.second_path_column().unwrap_or(0);
-    let batch = Batch { account: 0, first: 0, count: last + 1, poc: Poc::Two };
-    let nonces = make_columns(generator, batch, &[0, last])?;
-    let is_right = hex::encode(Sha256::digest(bytemuck::cast_slice(&nonces[0]))) == SHA_256
-        && (last == 0 || nonces[1] == reference::nonce(0, last as u64, Poc::Two));
+    let plot = make_whole(generator, Batch { account: 0, first: 0, count: 1, poc: Poc::Two })?;
+    let is_right = hex::encode(Sha256::digest(bytemuck::cast_slice(&plot))) == SHA_256;
     ensure!(is_right, "self-test failed: a known nonce came out wrong");
     Ok(())
 }

@@ -12,7 +12,7 @@ use super::generator::{Batch, Generator, Put};
 use crate::chains::signum::{Poc, SCOOP_BYTES, SCOOPS, Scoop};
 use crate::opencl::{
     self, Allocator, Buffer, Compiler, GROUP_SIZE, Kernel, Pinned, Queue, Running, SourceFile,
-    TuningParam, Variant, Vendor,
+    TuningParam, Variant,
 };
 
 pub const SOURCE: SourceFile = opencl::source_file!("nonces.cl");
@@ -25,10 +25,8 @@ const DIGESTS_PER_LAUNCH: (u32, u32) = (8, 128);
 const LAUNCH_TIME: Duration = Duration::from_millis(200);
 /// The size of a nonce on the device, with its seed and key, in quads of 16 bytes.
 const NONCE_QUADS: usize = 4 * SCOOPS + 6;
-/// Enough to hide the latency of Shabal's steps, on NVIDIA's compute units and on others.
-const NONCES_PER_NVIDIA_UNIT: usize = 512;
-const NONCES_PER_OTHER_UNIT: usize = 384;
-const NONCES_EACH: &str = "NONCES_EACH";
+/// Three warps for each scheduler hide the latency of Shabal's steps.
+const NONCES_PER_GPU_UNIT: usize = 384;
 /// The threads that copy rows out of pinned memory, each with a part of it.
 const COPY_THREADS: usize = 12;
 const MAX_LOAD_BYTES: u64 = 8 << 20;
@@ -40,27 +38,14 @@ fn group_size(device: &opencl::Device) -> u32 {
     if device.is_gpu { 128 } else { 8 }
 }
 
-/// Only NVIDIA has the registers for a second nonce.
-fn nonces_each(device: &opencl::Device) -> u32 {
-    if device.vendor == Vendor::Nvidia { 2 } else { 1 }
-}
-
-pub fn params(device: &opencl::Device) -> [TuningParam; 2] {
-    [
-        TuningParam::new(GROUP_SIZE, &[group_size(device)]),
-        TuningParam::new(NONCES_EACH, &[nonces_each(device)]),
-    ]
+pub fn params(device: &opencl::Device) -> [TuningParam; 1] {
+    [TuningParam { name: GROUP_SIZE, values: vec![group_size(device)] }]
 }
 
 pub fn largest_batch(device: &opencl::Device, options: &opencl::Options) -> usize {
-    let items = options.group_size.unwrap_or(group_size(device)).min(device.largest_group);
-    let group = (items * nonces_each(device)) as usize;
-    let per_unit = match (device.is_gpu, device.vendor) {
-        (true, Vendor::Nvidia) => NONCES_PER_NVIDIA_UNIT,
-        (true, _) => NONCES_PER_OTHER_UNIT,
-        (false, _) => group,
-    };
-    let wanted = device.compute_units as usize * per_unit;
+    let group = options.group_size.unwrap_or(group_size(device)).min(device.largest_group) as usize;
+    let wanted =
+        device.compute_units as usize * if device.is_gpu { NONCES_PER_GPU_UNIT } else { group };
     let bytes = (device.memory_budget / DEPTH as u64).min(device.largest_buffer);
     wanted.min(bytes as usize / size_of::<[Quad; NONCE_QUADS]>() / group * group)
 }
@@ -107,8 +92,7 @@ fn digests_per_launch(nonces: usize, last_batch: Option<(usize, Duration)>) -> u
 pub struct Kernels {
     make_digests: Kernel,
     make_rows: Kernel,
-    nonces_each: usize,
-    group_nonces: usize,
+    group_size: usize,
     allocator: Allocator,
     hashing: Queue,
     copying: Queue,
@@ -126,8 +110,7 @@ impl Kernels {
         Ok(Self {
             make_digests: program.kernel("make_digests")?,
             make_rows: program.kernel("make_rows")?,
-            nonces_each: variant.get(NONCES_EACH) as usize,
-            group_nonces: (variant.get(GROUP_SIZE) * variant.get(NONCES_EACH)) as usize,
+            group_size: variant.get(GROUP_SIZE) as usize,
             hashing: Queue::new(&allocator)?,
             copying: Queue::new(&allocator)?,
             allocator,
@@ -196,12 +179,8 @@ impl Generator for Kernels {
         DEPTH
     }
 
-    fn second_path_column(&self) -> Option<usize> {
-        (self.nonces_each > 1).then_some(self.group_nonces / self.nonces_each)
-    }
-
     fn start(&mut self, batch: Batch) -> Result<()> {
-        let nonces = batch.count.next_multiple_of(self.group_nonces);
+        let nonces = batch.count.next_multiple_of(self.group_size);
         let slot = match self.idle.pop().filter(|slot| slot.nonces >= nonces) {
             Some(slot) => slot,
             None => Slot { nonces, buffer: self.allocator.buffer(nonces * NONCE_QUADS)? },
@@ -215,7 +194,7 @@ impl Generator for Kernels {
             running.push_back(self.hashing.run(
                 &self.make_digests,
                 &[&batch.account, &batch.first, &count, &first, &end, &3_u32, &5_u32, &slot.buffer],
-                (nonces / self.nonces_each) as u64,
+                count.into(),
             )?);
         }
         self.busy.push_back(Hashing { slot, batch, began, launches: running.len(), running });
@@ -238,7 +217,7 @@ impl Generator for Kernels {
         let Hashing { slot, batch, began, running, .. } =
             self.busy.pop_front().context("no batch is in flight")?;
         running.back().map_or(Ok(()), Running::wait)?;
-        self.last_batch = Some((batch.count.next_multiple_of(self.group_nonces), began.elapsed()));
+        self.last_batch = Some((batch.count.next_multiple_of(self.group_size), began.elapsed()));
         self.copy_out(&slot.buffer, batch, put)?;
         self.idle.push(slot);
         Ok(())

@@ -1,12 +1,8 @@
-// Makes nonces, and turns them into a plot's rows.
+// Makes nonces, one for each work-item, and turns them into a plot's rows.
 //
 // A nonce is a chain of digests, written from its end to its start. Each is the Shabal-256 of the
 // 4 KiB after it. Memory holds quads (16 bytes), with the same quad of a group's nonces side by side.
-//
-// Each step of Shabal waits for the last, so a work-item can take NONCES_EACH nonces and interleave them.
 
-#define GROUP_NONCES (GROUP_SIZE * NONCES_EACH)
-#define EACH_NONCE(n) UNROLLED for (uint n = 0; n < NONCES_EACH; n++)
 #define DIGESTS 8192
 #define WINDOW_BLOCKS 64
 // After the digests come the seed and its padding, which end every message that reaches them, and
@@ -14,9 +10,8 @@
 #define SEED_QUAD (2 * DIGESTS)
 #define KEY_QUAD (SEED_QUAD + 4)
 #define NONCE_QUADS (KEY_QUAD + 2)
-// The offset of a nonce's quad from its first quad, and of a work-item's nth nonce from its first.
-#define QUAD(number) ((number) * GROUP_NONCES)
-#define NONCE(nth) ((nth) * GROUP_SIZE)
+// The offset of a nonce's quad from its first quad.
+#define QUAD(number) ((number) * GROUP_SIZE)
 
 __constant uint START[44] = {
     0x52f84552, 0xe54b7999, 0x2d8ee3ec, 0xb9645191, 0xe0078b86, 0xbb7c44c9, 0xd2b5c1ca, 0xb0d2eb8c,
@@ -30,7 +25,7 @@ __constant uint START[44] = {
 // The index of a nonce's first quad. It needs 64 bits, because a batch is larger than 4 GiB.
 INLINE ulong first_quad(uint nonce)
 {
-    return (ulong)(nonce / GROUP_NONCES) * QUAD(NONCE_QUADS) + nonce % GROUP_NONCES;
+    return (ulong)(nonce / GROUP_SIZE) * QUAD(NONCE_QUADS) + nonce % GROUP_SIZE;
 }
 
 // x times 3 or 5. The factor is not a literal, or each compiler would choose what suits the other's
@@ -44,48 +39,23 @@ INLINE uint times(uint x, uint three_or_five)
 #endif
 }
 
-// Shabal's three registers, and the block of the message in hand.
-typedef struct {
-    uint a[12], b[16], c[16], m[16];
-} State;
-
-INLINE void mix_step(State *s, uint step, uint three, uint five)
+INLINE void permute(uint *a, uint *b, const uint *c, const uint *m, uint counter, uint three, uint five)
 {
-    uint i = step % 16, j = step % 12;
-    uint mixed = xor3(s->a[j], times(rotate_right(s->a[(j + 11) % 12], 17), five), s->c[(24 - i) % 16]);
-    uint others = xor_and_not(s->b[(i + 13) % 16], s->b[(i + 9) % 16], s->b[(i + 6) % 16]);
-    s->a[j] = xor3(times(mixed, three), others, s->m[i]);
-    s->b[i] = xnor3(rotate_right(s->b[i], 31), s->a[j], 0);
-}
-
-// Each word of a gains three of four words of c, so sum the four once and subtract one.
-INLINE void add_c_to_a(State *s)
-{
+    a[0] ^= counter;
+    UNROLLED for (uint i = 0; i < 16; i++)
+        b[i] = rotate_right(b[i], 15);
+    UNROLLED for (uint step = 0; step < 48; step++) {
+        uint i = step % 16, j = step % 12;
+        uint mixed = xor3(a[j], times(rotate_right(a[(j + 11) % 12], 17), five), c[(24 - i) % 16]);
+        uint others = xor_and_not(b[(i + 13) % 16], b[(i + 9) % 16], b[(i + 6) % 16]);
+        a[j] = xor3(times(mixed, three), others, m[i]);
+        b[i] = xnor3(rotate_right(b[i], 31), a[j], 0);
+    }
+    // Each word of a gains three of four words of c, so sum the four once and subtract one.
     UNROLLED for (uint j = 0; j < 4; j++) {
-        uint all = s->c[j] + s->c[j + 4] + s->c[j + 8] + s->c[j + 12];
+        uint all = c[j] + c[j + 4] + c[j + 8] + c[j + 12];
         UNROLLED for (uint k = (j + 1) % 4; k < 12; k += 4)
-            s->a[k] += all - s->c[(k + 7) % 16];
-    }
-}
-
-// The permutation, and then the swap of b and c.
-INLINE void permute(State *states, uint counter, uint three, uint five)
-{
-    EACH_NONCE(n) {
-        states[n].a[0] ^= counter;
-        UNROLLED for (uint i = 0; i < 16; i++)
-            states[n].b[i] = rotate_right(states[n].b[i], 15);
-    }
-    UNROLLED for (uint step = 0; step < 48; step++)
-        EACH_NONCE(n)
-            mix_step(states + n, step, three, five);
-    EACH_NONCE(n) {
-        add_c_to_a(states + n);
-        UNROLLED for (uint i = 0; i < 16; i++) {
-            uint swapped = states[n].b[i];
-            states[n].b[i] = states[n].c[i];
-            states[n].c[i] = swapped;
-        }
+            a[k] += all - c[(k + 7) % 16];
     }
 }
 
@@ -100,66 +70,58 @@ INLINE void read_block(uint *m, __global const uint4 *block)
 // Hashes `blocks` full blocks, and then the next as the last: or bare padding, after a full window.
 INLINE void shabal(__global uint4 *digest, __global const uint4 *message, uint blocks, uint three, uint five)
 {
-    State states[NONCES_EACH];
-    EACH_NONCE(n) {
-        UNROLLED for (uint i = 0; i < 16; i++) {
-            states[n].a[i % 12] = START[i % 12];
-            states[n].b[i] = START[12 + i];
-            states[n].c[i] = START[28 + i];
-        }
-        read_block(states[n].m, message + NONCE(n));
+    uint a[12], b[16], c[16], m[16];
+    UNROLLED for (uint i = 0; i < 16; i++) {
+        a[i % 12] = START[i % 12];
+        b[i] = START[12 + i];
+        c[i] = START[28 + i];
     }
+    read_block(m, message);
     ROLLED for (uint block = 1; block <= blocks; block++) {
         message += QUAD(4);
-        EACH_NONCE(n) {
-            // Prefetch the next block. Neighbours share cache lines, so each of four asks for another quad.
-            expect_read(message + NONCE(n) + QUAD(4 + get_local_id(0) % 4));
-            UNROLLED for (uint i = 0; i < 16; i++)
-                states[n].b[i] += states[n].m[i];
-        }
-        permute(states, block, three, five);
-        EACH_NONCE(n) {
-            UNROLLED for (uint i = 0; i < 16; i++)
-                states[n].b[i] -= states[n].m[i];
-            read_block(states[n].m, message + NONCE(n));
-        }
-    }
-    EACH_NONCE(n)
+        // Prefetch the next block. Neighbours share cache lines, so each of four asks for another quad.
+        expect_read(message + QUAD(4 + get_local_id(0) % 4));
+        UNROLLED for (uint i = 0; i < 16; i++)
+            b[i] += m[i];
+        permute(a, b, c, m, block, three, five);
         UNROLLED for (uint i = 0; i < 16; i++) {
-            if (blocks == WINDOW_BLOCKS)
-                states[n].m[i] = i == 0 ? 0x80 : 0;
-            states[n].b[i] += states[n].m[i];
+            uint swapped = b[i];
+            b[i] = c[i] - m[i];
+            c[i] = swapped;
         }
-    ROLLED for (uint turn = 0; turn < 4; turn++)
-        permute(states, blocks + 1, three, five);
-    EACH_NONCE(n) {
-        const uint *c = states[n].c;
-        digest[NONCE(n)] = (uint4)(c[8], c[9], c[10], c[11]);
-        digest[NONCE(n) + QUAD(1)] = (uint4)(c[12], c[13], c[14], c[15]);
+        read_block(m, message);
     }
+    UNROLLED for (uint i = 0; i < 16; i++) {
+        if (blocks == WINDOW_BLOCKS)
+            m[i] = i == 0 ? 0x80 : 0;
+        b[i] += m[i];
+    }
+    ROLLED for (uint turn = 0; turn < 4; turn++) {
+        permute(a, b, c, m, blocks + 1, three, five);
+        UNROLLED for (uint i = 0; i < 16; i++) {
+            uint swapped = b[i];
+            b[i] = c[i];
+            c[i] = swapped;
+        }
+    }
+    digest[0] = (uint4)(c[8], c[9], c[10], c[11]);
+    digest[QUAD(1)] = (uint4)(c[12], c[13], c[14], c[15]);
 }
 
-INLINE void write_seed(__global uint4 *seed, ulong account, ulong number)
-{
-    seed[0] = (uint4)(swap_bytes(account >> 32), swap_bytes(account), swap_bytes(number >> 32), swap_bytes(number));
-    seed[QUAD(1)] = (uint4)(0x80, 0, 0, 0);
-    seed[QUAD(2)] = seed[QUAD(3)] = 0;
-}
-
-// Makes the digests from `first` up to `end`. The one numbered DIGESTS is the key. There is memory
-// for whole groups, so a work-item's later nonces may be past the `count`.
+// Makes the digests from `first` up to `end`. The one numbered DIGESTS is the key.
 KERNEL void make_digests(ulong account, ulong first_nonce, uint count, uint first, uint end,
                          uint three, uint five, __global uint4 *nonces)
 {
-    uint nonce = get_group_id(0) * GROUP_NONCES + get_local_id(0);
-    if (nonce >= count)
+    if (get_global_id(0) >= count)
         return;
-    __global uint4 *own = nonces + first_quad(nonce);
-    if (first == 0)
-        EACH_NONCE(n) {
-            ulong number = first_nonce + nonce + NONCE(n);
-            write_seed(own + NONCE(n) + QUAD(SEED_QUAD), account, number);
-        }
+    __global uint4 *own = nonces + first_quad(get_global_id(0));
+    if (first == 0) {
+        ulong number = first_nonce + get_global_id(0);
+        own[QUAD(SEED_QUAD)] = (uint4)(swap_bytes(account >> 32), swap_bytes(account),
+                                       swap_bytes(number >> 32), swap_bytes(number));
+        own[QUAD(SEED_QUAD + 1)] = (uint4)(0x80, 0, 0, 0);
+        own[QUAD(SEED_QUAD + 2)] = own[QUAD(SEED_QUAD + 3)] = 0;
+    }
     ROLLED for (uint made = first; made < end; made++) {
         uint start = SEED_QUAD - 2 * made;
         uint place = made < DIGESTS ? start - 2 : KEY_QUAD;

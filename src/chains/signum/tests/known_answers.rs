@@ -1,12 +1,11 @@
 use serde_json::Value;
 
-use crate::chains::signum::nonces::generator::make_columns;
+use crate::chains::signum::nonces::generator::make_whole;
 use crate::chains::signum::nonces::{Batch, NonceDevice};
 use crate::chains::signum::*;
 use crate::chains::tests::conformance::{first_device, options};
 use crate::engine::{DeviceInfo, Reporter};
 use crate::hardware::Backend;
-use crate::opencl::{Device, Vendor};
 use crate::reference::signum as reference;
 use crate::simd::Simd;
 use crate::tests::vectors;
@@ -74,33 +73,29 @@ fn a_scoop_follows_from_its_nonce_only_if_it_is_right() {
     }
 }
 
-/// Whole batches and short ones, across the 32-bit edge and up to the last nonce. Returns the method.
-fn assert_agrees(backend: &Backend) -> String {
+/// Whole batches and short ones, across the 32-bit edge and up to the last nonce.
+fn assert_agrees(backend: &Backend) {
     let device = NonceDevice { info: DeviceInfo::new("test", ""), backend: backend.clone() };
     let (mut generator, method) = device.open(&Reporter::new(drop)).unwrap();
-    let most = device.largest_batch().min(64 + generator.second_path_column().unwrap_or(0));
+    let most = device.largest_batch().min(64);
     let account = 0xfedc_ba98_7654_3210;
     for (first, count, poc) in
         [(u64::from(u32::MAX), most, Poc::Two), (u64::MAX - (most as u64 - 2), most - 1, Poc::One)]
     {
-        let columns = [0, count / 2, count - 1];
-        let batch = Batch { account, first, count, poc };
-        let nonces = make_columns(&mut *generator, batch, &columns).unwrap();
-        for (made, column) in nonces.into_iter().zip(columns) {
+        let rows = make_whole(&mut *generator, Batch { account, first, count, poc }).unwrap();
+        for column in [0, count / 2, count - 1] {
+            let made: Vec<_> = rows.iter().skip(column).step_by(count).copied().collect();
             assert!(
                 made == reference::nonce(account, first + column as u64, poc),
                 "{method}, {column} of {count}"
             );
         }
     }
-    method
 }
 
 #[test]
 fn every_simd_level_makes_the_plain_checks_nonces() {
-    for simd in Simd::supported() {
-        assert_agrees(&Backend::Cpu(simd));
-    }
+    Simd::supported().for_each(|simd| assert_agrees(&Backend::Cpu(simd)));
 }
 
 #[test]
@@ -110,13 +105,4 @@ fn opencl_makes_the_plain_checks_nonces() {
         Box::new(first_device()),
         options(&tempfile::tempdir().unwrap()),
     ));
-}
-
-#[test]
-#[ignore = "needs an OpenCL device"]
-fn opencl_makes_the_same_nonces_two_to_a_work_item() {
-    let nvidia = Device { vendor: Vendor::Nvidia, ..first_device() };
-    let method =
-        assert_agrees(&Backend::OpenCl(Box::new(nvidia), options(&tempfile::tempdir().unwrap())));
-    assert!(method.contains("nonces each 2"), "{method}");
 }
