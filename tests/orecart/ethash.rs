@@ -239,9 +239,9 @@ fn a_saved_solution_is_sent_to_a_node_and_a_damaged_one_is_not() {
     let arguments = format!("mine -a ethash -d cpu -t 1 -o http://{} --block-dir", node.address());
     let miner = Miner::spawn(command(&arguments).arg(blocks.path()));
     miner.wait_for("11111111");
+    wait_until("the whole one has its verdict", || !folder.join("whole.hex").exists());
     let sent = Vec::from_iter(node.calls("eth_submitWork").into_iter().map(|call| call.params));
     assert_eq!(sent, [json!(["0x01", "0x02", "0x03"])]);
-    assert!(!folder.join("whole.hex").exists());
 }
 
 #[test]
