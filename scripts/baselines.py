@@ -65,6 +65,8 @@ CPU_ROWS = [
     Row("cpu-blake256", "decred-blake256", "rate", 1e6, "MH/s", "blake3's hash_many", 42),
     Row("cpu-ethash", "ethash", "rate", 1e3, "kH/s", "chfast/ethash", 35),
     Row("cpu-ethash-check", "ethash", "check_seconds", 1e-3, "ms", "chfast/ethash", 3.4),
+    Row("cpu-kawpow", "kawpow", "rate", 1e3, "kH/s", "cpp-kawpow", None),
+    Row("cpu-kawpow-check", "kawpow", "check_seconds", 1e-3, "ms", "cpp-kawpow", 6.4),
     Row("cpu-signum", "signum", "rate", 1e3, "k nonces/min", "signum-plotter", 6.8),
     Row("cpu-signum-scan", "signum", "scoops_scanned_per_thread_second", 1e6, "M/s", "signum-miner", 5.5),
     Row("cpu-fermat", "primecoin", "fermat_320_bits_per_thread_second", 1e3, "k/s", "GMP", 22.8),

@@ -25,7 +25,8 @@ const DIGESTS_PER_LAUNCH: (u32, u32) = (8, 128);
 const LAUNCH_TIME: Duration = Duration::from_millis(200);
 /// The size of a nonce on the device, with its seed and key, in quads of 16 bytes.
 const NONCE_QUADS: usize = 4 * SCOOPS + 6;
-/// Three warps for each scheduler hide the latency of Shabal's steps.
+/// Three warps for each scheduler hide the latency of Shabal's steps. Two nonces in each work-item
+/// would hide more, but every batch takes longer then, and so does a plot that waits for its disk.
 const NONCES_PER_GPU_UNIT: usize = 384;
 /// The threads that copy rows out of pinned memory, each with a part of it.
 const COPY_THREADS: usize = 12;
