@@ -52,10 +52,13 @@ impl Address {
             }
             Err(fault) => anyhow::Error::from(fault),
         };
-        if let Some((form, hash)) = read_cash(&lower_case) {
+        let decoded = bs58::decode(text).into_vec();
+        // CashAddr's checksum is not checked here, so longer Base58 could pass for it.
+        let is_base58 = decoded.as_deref().ok().and_then(base58::without_checksum).is_some();
+        if !is_base58 && let Some((form, hash)) = read_cash(&lower_case) {
             return Ok(Self { text: lower_case, hash, form });
         }
-        match bs58::decode(text).into_vec() {
+        match decoded {
             // The prefix has one byte, or on some chains two.
             Ok(bytes) if (25..=26).contains(&bytes.len()) => {
                 let body = base58::without_checksum(&bytes)
@@ -67,7 +70,7 @@ impl Address {
                     form: Form::Base58 { prefix: prefix.into() },
                 })
             }
-            _ if text.len() > 35 => Err(anyhow!("it is mistyped: {segwit_fault:#}")),
+            _ if text.len() > 35 && !is_base58 => Err(anyhow!("it is mistyped: {segwit_fault:#}")),
             Ok(_) => bail!("it has the wrong length"),
             Err(fault) => bail!("it is mistyped: {fault}"),
         }
@@ -176,6 +179,12 @@ mod tests {
                 "{address}"
             );
         }
+    }
+
+    #[test]
+    fn long_base58_in_cashaddrs_letters_is_not_taken_for_it() {
+        let error = Address::parse("2ZZfCVS6zwAGPYSFwW257tmNUqRm8PFQvmgVpEZ6NNZ").unwrap_err();
+        assert_eq!(error.to_string(), "it has the wrong length");
     }
 
     #[test]
