@@ -12,7 +12,8 @@ import subprocess
 import sys
 import time
 
-from mock_pool import Ledger, Session
+from mock_pool import Session
+from pool_session import Ledger
 
 READ_PERIOD = 0.1
 DIFFICULTY = 1.0

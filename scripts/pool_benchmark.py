@@ -14,7 +14,8 @@ import time
 from typing import Any
 
 from gauges import cpu_seconds, resident_mb
-from mock_pool import Ledger, Session
+from mock_pool import Session
+from pool_session import Ledger
 
 WARM_UP_SECONDS = 2
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Mines for two loopback pools that send ten jobs a second and keep failing.
+"""Mines for two loopback pools that send job after job and keep failing.
 
 Fails if the miner's memory, threads or descriptors grow, if a share is invalid or sent twice, or
 if too little happened to tell. Nothing is timed, so the machine may be busy.
@@ -7,26 +7,26 @@ if too little happened to tell. Nothing is timed, so the machine may be busy.
 
 import argparse
 import http.client
-import itertools
 import json
-import random
-import socket
 import subprocess
 import sys
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
 from statistics import median
 from typing import Any
 
 import gauges
-from mock_pool import Ledger, Session
+from failing_pool import FAULTS, PATIENCE, FailingPool, Service
+from mock_kawpow_pool import KawpowSession
+from mock_pool import Session
+from pool_session import Ledger
+from reference_pool import KEY, ReferencePool, Relay
 
-JOB_PERIOD = 0.1
-SHARES_PER_SECOND = 100
-FAULTS = ("drop", "silence", "garbage", "refusal")
-PATIENCE = 60
+DAG_PATIENCE = 1800
 # Each gauge, and how far its median may rise from the middle third of the run to the last. The
 # miner's tables of recent shares fill up to about 4 MB, and up to three connections come and go.
 GAUGES = {
@@ -36,70 +36,38 @@ GAUGES = {
 }
 
 
-class FailingPool:
-    def __init__(self, rank: int, seed: int, longest_session: float) -> None:
-        self.random = random.Random(f"{seed} {rank}")
-        self.longest_session = longest_session
-        self.job_numbers = itertools.count(rank << 28)
-        self.difficulty = 1e-5
-        self.ledger = Ledger()
-        self.faults: Counter[str] = Counter()
-        # Keeps the port ours while nothing listens on it.
-        self.reservation = socket.socket()
-        self.reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        self.reservation.bind(("127.0.0.1", 0))
-        self.address = self.reservation.getsockname()
-        self.listener = socket.create_server(self.address, reuse_port=True)
-        threading.Thread(target=self.run, daemon=True).start()
+def v1_service(_args: argparse.Namespace, _stack: ExitStack) -> Service:
+    ledger = Ledger()
+    return Service("sha256d", "127.0.0.1:{port}", partial(Session, ledger=ledger), ledger)
 
-    def schedule(self) -> Iterator[tuple[float, str, random.Random]]:
-        """How long each session works, how it ends, and its own random numbers."""
-        while True:
-            for fault in self.random.sample(FAULTS, len(FAULTS)):
-                seconds = self.random.uniform(0.2, 1) * self.longest_session
-                yield seconds, fault, random.Random(self.random.random())
 
-    def run(self) -> None:
-        for seconds, fault, chance in self.schedule():
-            session = Session(self.listener.accept()[0], self.ledger)
-            self.send_jobs(session, seconds, chance)
-            # The miner leaves a backup that it no longer needs.
-            if session.reader.is_alive():
-                self.fail(session, fault, chance)
-                self.faults[fault] += 1
-            session.close()
+def kawpow_service(args: argparse.Namespace, _stack: ExitStack) -> Service:
+    ledger = Ledger()
+    session = partial(KawpowSession, ledger=ledger, orecart=args.orecart)
+    # Each share costs the miner a slow check, and a CPU is slow until it has its DAG.
+    return Service("kawpow", "127.0.0.1:{port}", session, ledger, 20, least_rate=100)
 
-    def send_jobs(self, session: Session, seconds: float, chance: random.Random) -> None:
-        began, number = time.monotonic(), next(self.job_numbers)
-        for nth in range(1, round(seconds / JOB_PERIOD) + 1):
-            session.announce(number, self.difficulty, clean=chance.random() < 0.03)
-            session.reader.join(began + nth * JOB_PERIOD - time.monotonic())
-            # One job in twenty is sent again, which invites duplicates.
-            if chance.random() > 0.05:
-                number = next(self.job_numbers)
 
-    def fail(self, session: Session, fault: str, chance: random.Random) -> None:
-        if fault == "silence":
-            session.is_silent = True
-            session.reader.join(PATIENCE)
-        elif fault == "garbage":
-            session.write(chance.randbytes(20_000))
-            session.reader.join(PATIENCE)
-        elif fault == "refusal":
-            self.listener.close()
-            session.close()
-            time.sleep(chance.uniform(3, 10))
-            self.listener = socket.create_server(self.address, reuse_port=True)
+def v2_service(args: argparse.Namespace, stack: ExitStack) -> Service:
+    pool = ReferencePool(stack, args.pool_sv2, args.template_provider, Service.shares_per_second)
+    url = "stratum2+tcp://127.0.0.1:{port}/" + KEY
+    relay = partial(Relay, pool=pool)
+    return Service("sha256d", url, relay, pool.ledger, keep_running=pool.keep_running)
+
+
+SERVICES = {"v1": v1_service, "kawpow": kawpow_service, "v2": v2_service}
 
 
 class Miner:
     def __init__(self, orecart: str, pools: list[FailingPool], options: list[str]) -> None:
         # Its many threads must not starve the pools.
         command = ["nice", "-n", "19", orecart, "mine", "--json", "--api-bind", "127.0.0.1:0"]
-        command += [f"--url=soak@127.0.0.1:{pool.address[1]}" for pool in pools]
+        command += ["-a", pools[0].service.algorithm, "-u", "soak"]
+        command += [f"--url={pool.url()}" for pool in pools]
         command += ["--timeout", "3", "--work-timeout", "3", "--retry-delay", "0.1", *options]
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         self.api = ""
+        self.has_dag = False
         self.events: Counter[str] = Counter()
         self.last_event: dict[str, Any] = {}
         self.log_end: deque[bytes] = deque(maxlen=10)
@@ -113,6 +81,8 @@ class Miner:
             self.last_event = event
             if event["event"] == "note" and event["text"].startswith("the web page is at"):
                 self.api = event["text"].rpartition("/")[2]
+            if event["event"] == "note" and event["text"].endswith("is 100% built"):
+                self.has_dag = True
 
     def read_log(self) -> None:
         self.log_end.extend(self.process.stderr or [])
@@ -144,24 +114,40 @@ class Miner:
 Thirds = list[list[dict[str, float]]]
 
 
+def poll(miner: Miner, pools: list[FailingPool]) -> str:
+    """Sees that every process runs, and gives the pools the miner's rate. Says how the API did."""
+    if miner.process.poll() is not None:
+        status_line = f"the miner ended with status {miner.stop()}:\n"
+        sys.exit(status_line + "".join(map(bytes.decode, miner.log_end)))
+    status, metrics = miner.get("/api/v1/status"), miner.get("/metrics")
+    for pool in pools:
+        pool.service.keep_running()
+        if status:
+            pool.miner_rate = json.loads(status)["miners"][0]["average_rate"]
+    return "answered" if status and metrics else "unanswered"
+
+
+def wait_for_dag(miner: Miner, pools: list[FailingPool]) -> None:
+    """A CPU builds its DAG while it mines, so its memory rightly grows until then."""
+    began = time.monotonic()
+    while not miner.has_dag:
+        if time.monotonic() - began > DAG_PATIENCE:
+            sys.exit("the CPU did not finish its DAG")
+        time.sleep(1)
+        poll(miner, pools)
+    print(f"the DAG was built after {time.monotonic() - began:.0f} s", flush=True)
+
+
 def watch(miner: Miner, pools: list[FailingPool], seconds: float) -> tuple[Thirds, Counter[str]]:
     """Reads the gauges and the API every second. Returns the readings, and how the polls went."""
     thirds: Thirds = [[], [], []]
     polls: Counter[str] = Counter()
     began, pid = time.monotonic(), miner.process.pid
     while (elapsed := time.monotonic() - began) < seconds:
-        if miner.process.poll() is not None:
-            status_line = f"the miner ended with status {miner.stop()}:\n"
-            sys.exit(status_line + "".join(map(bytes.decode, miner.log_end)))
         reading = {name: read(pid) for name, (read, _) in GAUGES.items()}
         thirds[int(3 * elapsed / seconds)].append(reading)
         time.sleep(1)
-        status, metrics = miner.get("/api/v1/status"), miner.get("/metrics")
-        polls["answered" if status and metrics else "unanswered"] += 1
-        if status:
-            rate = max(json.loads(status)["miners"][0]["average_rate"], 1e4)
-            for pool in pools:
-                pool.difficulty = rate / SHARES_PER_SECOND / 2**32
+        polls[poll(miner, pools)] += 1
     return thirds, polls
 
 
@@ -186,11 +172,13 @@ def listed(counts: Counter[str], *names: str) -> str:
 def misconduct(miner: Miner, pools: list[FailingPool], polls: Counter[str]) -> Iterator[str]:
     """Prints what happened, and yields a complaint for each thing that is wrong with it."""
     for rank, pool in enumerate(pools):
-        shares = listed(pool.ledger.counts, "good", "invalid", "duplicate")
+        ledger = pool.service.ledger
+        kinds = dict.fromkeys(["good", "invalid", "duplicate", *ledger.counts])
+        shares = listed(ledger.counts, *kinds)
         print(f"pool {rank}: shares {shares}; faults {listed(pool.faults, *FAULTS)}")
-        if pool.ledger.bad_shares():
+        if ledger.bad_shares():
             yield f"pool {rank} got bad shares"
-        if not pool.ledger.counts["good"]:
+        if not ledger.counts["good"]:
             yield f"pool {rank} got no share"
     troubles = ("hardware_error", "device_failed", "device_hung")
     print(f"events: {listed(miner.events, 'job', 'disconnected', *troubles)}")
@@ -204,7 +192,7 @@ def misconduct(miner: Miner, pools: list[FailingPool], polls: Counter[str]) -> I
         yield "there was no summary"
         return
     print(f"miner: {listed(Counter(summary), 'accepted', 'rejected', 'stale')}")
-    if summary["accepted"] > sum(pool.ledger.counts["good"] for pool in pools):
+    if summary["accepted"] > sum(pool.service.ledger.counts["good"] for pool in pools):
         yield "the miner counts shares that no pool accepted"
 
 
@@ -212,18 +200,33 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("orecart", metavar="BINARY")
     parser.add_argument("minutes", metavar="MINUTES", type=float, nargs="?", default=30)
+    parser.add_argument("--protocol", choices=SERVICES, default="v1", help="the pools' (v1)")
+    parser.add_argument("--pool-sv2", metavar="PATH", default="pool_sv2", help="for v2 (pool_sv2)")
+    provider = "target/debug/examples/template_provider"
+    parser.add_argument(
+        "--template-provider", metavar="PATH", default=provider, help=f"for v2 ({provider})"
+    )
     parser.add_argument("-d", "--devices", default="cpu", help="as for orecart mine (cpu)")
-    parser.add_argument("-t", "--threads", default="64", help="the CPU's workers (64)")
+    parser.add_argument("-t", "--threads", help="the CPU's workers (64 for v1, else 8)")
     parser.add_argument("--seed", type=int, default=0, help="decides the pools' faults (0)")
     args = parser.parse_args()
+    # With many workers, KawPoW's DAG is begun late, and V2's parents change before a launch ends.
+    threads = args.threads or ("64" if args.protocol == "v1" else "8")
 
-    # The backup is connected only while the first pool is down, so it must fail sooner.
-    pools = [FailingPool(0, args.seed, 10), FailingPool(1, args.seed, 3)]
-    miner = Miner(args.orecart, pools, ["-d", args.devices, "-t", args.threads])
-    try:
-        thirds, polls = watch(miner, pools, 60 * args.minutes)
-    finally:
-        status = miner.stop()
+    with ExitStack() as stack:
+        # The backup is connected only while the first pool is down, so it must fail sooner.
+        # Yet a V2 pool needs over 3 s of a connection to learn the miner's rate.
+        pools = [
+            FailingPool(SERVICES[args.protocol](args, stack), rank, args.seed, longest_session)
+            for rank, longest_session in enumerate([10, 5])
+        ]
+        miner = Miner(args.orecart, pools, ["-d", args.devices, "-t", threads])
+        try:
+            if args.protocol == "kawpow" and "cpu" in args.devices.split(","):
+                wait_for_dag(miner, pools)
+            thirds, polls = watch(miner, pools, 60 * args.minutes)
+        finally:
+            status = miner.stop()
     complaints = [*growth(thirds), *misconduct(miner, pools, polls)]
     if status:
         complaints.append(f"the miner ended with status {status}")
