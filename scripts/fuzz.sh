@@ -18,6 +18,8 @@ built=$(cargo rustc --locked --lib --crate-type bin --features libfuzzer-sys/lin
     -C passes=sancov-module -Cllvm-args=-sanitizer-coverage-{level=3,inline-8bit-counters,pc-table,trace-compares} |
     sed -n '/"crate_types":\["bin"\],"name":"orecart"/s/.*"filenames":\["\([^"]*\)".*/\1/p')
 cp "$built" "$fuzzer"
+# Cargo has put it in the miner's place, where it must not be taken for the miner.
+rm "$built"
 
 mapfile -t known < <(env -u FUZZ_TARGET "$fuzzer" 2>/dev/null)
 targets=("${@:2}")
