@@ -93,8 +93,11 @@ fn dpkg_each_package_mines_and_hiveos_gets_its_statistics() {
     run_command(&mut bash("orecart/h-run.sh >&2")).exits(2).says("quote");
 
     // HiveOS goes on after a flight sheet that is refused.
-    run_command(bash(configure).envs(sheet).env("CUSTOM_URL", "")).exits(1);
-    run_command(&mut bash("orecart/h-run.sh")).exits(2).says("needs a pool URL");
+    for blank in ["CUSTOM_URL", "CUSTOM_ALGO"] {
+        run_command(bash(configure).envs(sheet)).exits(0);
+        run_command(bash(configure).envs(sheet).env(blank, "")).exits(1);
+        run_command(&mut bash("orecart/h-run.sh")).exits(2).says("needs a pool URL");
+    }
 }
 
 #[test]
