@@ -111,7 +111,9 @@ fn litecoind_agrees_on_the_script_of_every_address_type() {
         chain.rpc_port,
         chain.new_address("legacy")
     );
-    Miner::start(&wrong_algorithm).wait_for("give -a scrypt");
+    let miner = Miner::start(&wrong_algorithm);
+    miner.wait_for("must be called with the segwit & mweb rule sets");
+    miner.wait_for("give -a scrypt");
 }
 
 #[test]
