@@ -13,7 +13,7 @@ import sys
 import time
 
 from mock_pool import Session
-from pool_session import Ledger
+from pool_session import Ledger, free_port
 
 READ_PERIOD = 0.1
 DIFFICULTY = 1.0
@@ -24,11 +24,6 @@ REQUESTS = {
     "--cgminer-api": ['{"command": "devs"}'],
     "--claymore-api": ['{"id": 0, "method": "miner_getstat1"}\n'],
 }
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def read(port: int, request: str) -> None:

@@ -9,6 +9,11 @@ from contextlib import suppress
 from typing import Any
 
 
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
 class Ledger:
     """A pool's shares over all its connections, counted as good, duplicate or invalid."""
 

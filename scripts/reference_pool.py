@@ -12,18 +12,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pool_session import Ledger, PoolSession
+from pool_session import Ledger, PoolSession, free_port
 
 SETTINGS = Path(__file__).resolve().parent.parent / "examples/template_provider/pool.toml"
 KEY = re.findall(r'authority_public_key = "(\w+)"', SETTINGS.read_text())[0]
 # The provider's shortest. Each parent has two jobs.
 PARENT_SECONDS = "1"
 START_SECONDS = 60
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
 
 
 def start(stack: ExitStack, command: list[str], port: int) -> subprocess.Popen[bytes]:
