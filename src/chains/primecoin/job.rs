@@ -17,7 +17,7 @@ const MAX_SIEVED: u32 = 14;
 const NEXT_IS_PRIME: f64 = 0.03;
 
 /// A Primecoin job. An index is a header. Each lease is searched for a better header, and then a
-/// further stretch of the best header so far is sieved.
+/// further stretch of the best one so far is sieved.
 pub struct Job {
     pub headers: Headers,
     pub target: Length,

@@ -17,12 +17,14 @@ use crate::engine::{
 };
 
 /// An index stands for this much sieving, in rows of full windows, whatever the tuning. It gives the
-/// search for a header about a sixteenth of the time.
-const ROWS_PER_INDEX: f64 = 1.0 / 80.0;
+/// search for a header about a twenty-fifth of the time.
+const ROWS_PER_INDEX: f64 = 1.0 / 60.0;
 /// header.cl has 24 bits for a nonce.
 const MAX_NONCES: u64 = 1 << 24;
 /// A header is picked for having the windows of this many launches.
 const LAUNCHES_PER_HEADER: usize = 8;
+/// A header's numbers grow longer as its windows are used up, and then the next best one is better.
+const KEPT_HEADERS: usize = 8;
 pub const SECONDS_PER_DAY: f64 = 86_400.0;
 const FERMAT_BENCH_TIME: Duration = Duration::from_millis(300);
 
@@ -43,8 +45,8 @@ struct Launch {
 pub struct Search<S> {
     stages: S,
     odds: Odds,
-    /// The job's best header so far, and the windows that it has left.
-    best: Option<(Index, Wheel)>,
+    /// The job's best headers so far, each with the windows that it has left.
+    headers: Vec<(Index, Wheel)>,
     launches: VecDeque<Option<Launch>>,
     work_done: WorkDone,
     has_measured: bool,
@@ -56,7 +58,7 @@ impl<S: Stages> Search<S> {
         Self {
             stages,
             odds,
-            best: None,
+            headers: Vec::new(),
             launches: VecDeque::new(),
             work_done: WorkDone::default(),
             has_measured: false,
@@ -69,16 +71,15 @@ impl<S: Stages> Search<S> {
             / ROWS_PER_INDEX
     }
 
-    fn look_for_better(&mut self, job: &Job, lease: Lease, windows: usize) -> Result<()> {
+    /// Adds the lease's best header to those that are kept.
+    fn add_header(&mut self, job: &Job, lease: Lease, windows: usize) -> Result<()> {
         let header = job.headers.header_at(lease.start);
         let first = u64::from(lease.start as u32);
         let costs = HeaderCosts::new(self.odds.sieve, LAUNCHES_PER_HEADER * windows);
         if let Some(nonce) = self.stages.best_nonce(&header, first..first + lease.count, &costs)? {
-            let mut wheel = Wheel::new(self.odds.sieve, hash_of(&header.with_nonce(nonce)));
-            wheel.make_room(windows);
-            if self.best.as_ref().is_none_or(|(_, best)| wheel.cost() < best.cost()) {
-                self.best = Some((lease.start - Index::from(first) + Index::from(nonce), wheel));
-            }
+            let index = lease.start - Index::from(first) + Index::from(nonce);
+            let wheel = Wheel::new(self.odds.sieve, hash_of(&header.with_nonce(nonce)));
+            self.headers.push((index, wheel));
         }
         Ok(())
     }
@@ -96,9 +97,11 @@ impl<S: Stages> Search<S> {
         } else {
             lease.count
         };
-        self.best.take_if(|(_, wheel)| !wheel.make_room(windows));
-        self.look_for_better(job, Lease { count: hashes, ..lease }, windows)?;
-        let Some((header, wheel)) = &mut self.best else { return Ok(None) };
+        self.add_header(job, Lease { count: hashes, ..lease }, windows)?;
+        self.headers.retain_mut(|(_, wheel)| wheel.make_room(windows));
+        self.headers.sort_by(|(_, one), (_, other)| one.cost().total_cmp(&other.cost()));
+        self.headers.truncate(KEPT_HEADERS);
+        let Some((header, wheel)) = self.headers.first_mut() else { return Ok(None) };
         let plan = wheel.take(windows);
         let shortest =
             if job.is_benchmark { limits.shortest_in_bench } else { limits.shortest_reported };
@@ -141,7 +144,7 @@ impl<S: Stages> Searcher<Job> for Search<S> {
 
     fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
         let sieve = Sieve::new(job.sieved_length(), self.stages.limits().tuning);
-        self.best = None;
+        self.headers.clear();
         if sieve != self.odds.sieve {
             self.odds = Odds::new(sieve);
         }

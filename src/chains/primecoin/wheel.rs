@@ -18,7 +18,7 @@ pub const MULTIPLIER_BITS: u32 = 62;
 
 /// The gain from a prime that no longer marks candidates, as the equivalent bits of their length.
 pub fn bits_saved_by(prime: u32) -> f64 {
-    270.0 / f64::from(prime)
+    240.0 / f64::from(prime)
 }
 
 pub struct Wheel {

@@ -1,16 +1,18 @@
-//! The size of launches, on a card whose time is simulated.
+//! What each launch sieves, on a card that is simulated.
 
-use std::cell::Cell;
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::time::Duration;
 
 use anyhow::Result;
+use ruint::aliases::U256;
 
 use crate::chains::bitcoin::Header;
 use crate::chains::primecoin::gpu::{self, DeviceStages};
 use crate::chains::primecoin::job::Job;
 use crate::chains::primecoin::odds::HeaderCosts;
-use crate::chains::primecoin::plan::{Candidate, Plan};
+use crate::chains::primecoin::plan::{Candidate, Plan, Tuning};
 use crate::chains::primecoin::search::Search;
 use crate::chains::primecoin::stages::{Limits, Outcome, Stages};
 use crate::chains::tests::conformance::{first_device, options};
@@ -18,13 +20,13 @@ use crate::engine::{Job as _, Lease, Pace, Pacer, Preparation, Reporter, Searche
 use crate::opencl::{self, KernelSpec};
 use crate::reference::primecoin::{Length, TESTNET_MINIMUM};
 
-/// Finds nothing, and records how many windows it was last asked to sieve.
-struct WindowCounter<'a> {
+/// Finds nothing, and records the hash and the windows of each launch.
+struct Recorder<'a> {
     limits: Limits,
-    windows: &'a Cell<usize>,
+    launches: &'a RefCell<Vec<(U256, Vec<u64>)>>,
 }
 
-impl Stages for WindowCounter<'_> {
+impl Stages for Recorder<'_> {
     const FERMAT_WIDTHS: &'static [(u32, &'static str)] = &[];
 
     fn limits(&self) -> Limits {
@@ -37,11 +39,12 @@ impl Stages for WindowCounter<'_> {
         nonces: Range<u64>,
         costs: &HeaderCosts,
     ) -> Result<Option<u32>> {
-        Ok(costs.best_nonce(header, nonces))
+        // A card's millions of nonces would take seconds here.
+        Ok(costs.best_nonce(header, nonces.start..nonces.end.min(nonces.start + 256)))
     }
 
     fn start(&mut self, plan: &Plan, _: u32) -> Result<()> {
-        self.windows.set(plan.starts.len());
+        self.launches.borrow_mut().push((plan.hash, plan.starts.clone()));
         Ok(())
     }
 
@@ -56,6 +59,42 @@ impl Stages for WindowCounter<'_> {
     fn test(&mut self, _: &Plan, _: &[Candidate], _: u32, _: u32) -> Result<Outcome> {
         unreachable!()
     }
+}
+
+fn mainnet_job() -> Job {
+    let header = Header::from_fields(2, [0; 32], 0, Length::from_f64(10.0).0);
+    Job::new(header, TESTNET_MINIMUM).unwrap()
+}
+
+#[test]
+fn a_header_that_was_outdone_is_taken_up_again_and_repeats_no_window() {
+    let limits = Limits {
+        tuning: Tuning { depth: 1 << 14, extra_layers: 12 },
+        in_flight: 1,
+        fewest_windows: 4096,
+        most_windows: 4096,
+        most_candidates: usize::MAX,
+        shortest_reported: 6,
+        shortest_in_bench: 6,
+    };
+    let launches = RefCell::default();
+    let mut search = Search::new(Recorder { limits, launches: &launches });
+    let job = mainnet_job();
+    search.prepare(&job, &Preparation::UNWATCHED).unwrap();
+    let count = search.limits().largest;
+    for nth in 0..400 {
+        let lease = Lease { start: (nth * count).into(), count };
+        search.launch(&job, lease, job.threshold(0.0)).unwrap();
+        search.collect().unwrap();
+    }
+    let mut turns = Vec::new();
+    let mut windows = HashSet::new();
+    for (hash, starts) in launches.take() {
+        turns.push(hash);
+        assert!(starts.into_iter().all(|start| windows.insert((hash, start))));
+    }
+    turns.dedup();
+    assert!(HashSet::<_>::from_iter(&turns).len() < turns.len());
 }
 
 /// Intel's driver counts each execution unit of an integrated GPU as a compute unit.
@@ -80,10 +119,9 @@ fn opencl_a_slow_card_sieves_only_what_fits_in_a_short_launch() {
     let limits = limits_of_integrated_gpu();
     // The launch that suits its number of compute units would take 5 s.
     let seconds_per_window = 5.0 / limits.fewest_windows as f64;
-    let windows = Cell::new(0);
-    let mut search = Search::new(WindowCounter { limits, windows: &windows });
-    let header = Header::from_fields(2, [0; 32], 0, Length::from_f64(10.0).0);
-    let job = Job::new(header, TESTNET_MINIMUM).unwrap();
+    let launches = RefCell::default();
+    let mut search = Search::new(Recorder { limits, launches: &launches });
+    let job = mainnet_job();
     search.prepare(&job, &Preparation::UNWATCHED).unwrap();
 
     let launch_time = Duration::from_millis(20);
@@ -95,7 +133,8 @@ fn opencl_a_slow_card_sieves_only_what_fits_in_a_short_launch() {
         let lease = Lease { start, count: pacer.size(0.0) };
         search.launch(&job, lease, job.threshold(0.0)).unwrap();
         search.collect().unwrap();
-        let seconds = windows.take() as f64 * seconds_per_window;
+        let windows = launches.borrow_mut().pop().map_or(0, |(_, starts)| starts.len());
+        let seconds = windows as f64 * seconds_per_window;
         times.push(seconds);
         let took = Duration::from_secs_f64(seconds);
         pacer.searched(lease.count, took, took);
