@@ -20,29 +20,35 @@ INLINE void widen(uint *marks, uint more)
             marks[layer] |= marks[layer + 1];
 }
 
+// Whether the prime divides a member of a chain. `scales` has each member's power of two, or 0 to leave
+// it out. The prime is below 2^9, so that a residue still fits 32 bits in the last layer.
+INLINE bool divides_member(Modulus modulus, uint place, Candidate chain, const uint *scales)
+{
+    // Times the prime's inverse modulo 2^32, a multiple of the prime gives the quotient, and any other
+    // number gives more than 2^32 / prime. Each member has the prime added, so that none is negative.
+    uint inverse = -modulus.negated_inverse, least = ~0u;
+    uint origin = reduce(place * modulus.origin_factor, modulus) * inverse;
+    UNROLLED for (uint member = 0; member < MAX_LENGTH; member++)
+        least = min(least, origin * scales[member] + (is_above_origin(chain, member % 2) ? 1 + inverse : 1 - inverse));
+    return mul_hi(least, modulus.prime) == 0;
+}
+
 // Whether one of the first `divisors` primes divides a member of the chain at this place of a window.
-// They are below 2^9, so that a residue still fits 32 bits in the last layer.
+// They go four at a time, so that their loads overlap.
 INLINE bool has_small_factor(uint place, uint layer, uint kind, uint length, uint divisors,
                              __global const Modulus *moduli, __global const uint *offsets)
 {
     Candidate chain = {0, layer, kind};
-    // A scale of 0 leaves a member out.
     uint scales[MAX_LENGTH];
     UNROLLED for (uint member = 0; member < MAX_LENGTH; member++)
         scales[member] = member < length ? 1u << member_shift(chain, member) : 0;
     bool is_divisible = false;
-    ROLLED for (uint nth = 0; nth < divisors; nth++) {
-        Modulus modulus = moduli[nth];
-        if (modulus.origin_factor == 0)
-            continue;
-        // Times the prime's inverse modulo 2^32, a multiple of the prime gives the quotient, and any other
-        // number gives more than 2^32 / prime. Each member has the prime added, so that none is negative.
-        uint inverse = -modulus.negated_inverse, least = ~0u;
-        uint origin = reduce((place + offsets[nth] / 4) * modulus.origin_factor, modulus) * inverse;
-        UNROLLED for (uint member = 0; member < MAX_LENGTH; member++)
-            least = min(least, origin * scales[member] + (is_above_origin(chain, member % 2) ? 1 + inverse : 1 - inverse));
-        is_divisible |= mul_hi(least, modulus.prime) == 0;
-    }
+    ROLLED for (uint first = 0; first < divisors; first += 4, moduli += 4, offsets += 4)
+        UNROLLED for (uint i = 0; i < 4; i++) {
+            Modulus modulus = moduli[i];
+            if (modulus.origin_factor != 0)
+                is_divisible |= divides_member(modulus, place + offsets[i] / 4, chain, scales);
+        }
     return is_divisible;
 }
 
@@ -64,8 +70,8 @@ KERNEL void gather_candidates(uint first_window, uint length, uint layers, uint 
     uint below[MAX_LAYERS + 2], above[MAX_LAYERS + 2], outside = 0xfffffffful << (width / WORDS);
     UNROLLED for (uint layer = 0; layer < MAX_LAYERS + 2; layer++) {
         bool exists = layer < MAX_LAYERS && layer < layers && word < WORDS;
-        below[layer] = exists ? bitmaps[2 * layer * WORDS] | outside : ~0u;
-        above[layer] = exists ? bitmaps[(2 * layer + 1) * WORDS] | outside : ~0u;
+        below[layer] = exists ? bitmaps[2 * layer * WORDS] : ~0u;
+        above[layer] = exists ? bitmaps[(2 * layer + 1) * WORDS] : ~0u;
     }
 
     // Bi-twin chains come first, since they span half as many layers.
@@ -75,7 +81,7 @@ KERNEL void gather_candidates(uint first_window, uint length, uint layers, uint 
         widen(above, turn == 0 ? half_down - 1 : turn == 2 ? half_up : 0);
         uint heed_below = kind == SECOND_KIND ? 0 : ~0u, heed_above = kind == 0 ? 0 : ~0u;
         UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++) {
-            uint clear = ~((below[layer] & heed_below) | (above[layer] & heed_above));
+            uint clear = ~((below[layer] & heed_below) | (above[layer] & heed_above) | outside);
             ROLLED while (clear) {
                 uint bit = 31 - clz(clear);
                 clear ^= 1u << bit;

@@ -62,9 +62,10 @@ impl opencl::KernelSpec for KernelSpec {
             param(GROUP_SIZE, if is_nvidia { &[512, 256] } else { &[256, 512] }, 8),
             param(TEAM_SIZE, &[32], 1),
             param(MARKS_PER_MEMBER, &[2, 4, 1], 16),
-            param(SIEVE_DEPTH, &[1 << 18, 1 << 17, 3 << 17], 1 << 18),
-            param(EXTRA_LAYERS, &[12, 10, 14], 10),
-            param(WINDOWS_PER_UNIT, &[2, 1], 1),
+            param(SIEVE_DEPTH, &[3 << 17, 1 << 18], 1 << 18),
+            // Other values would be timed on other headers, whose luck outweighs the difference.
+            param(EXTRA_LAYERS, &[12], 10),
+            param(WINDOWS_PER_UNIT, &[4, 2], 1),
             param(TESTERS_PER_UNIT, &[1, 2, 4], 4),
             param(SHORT_DIGITS, if is_nvidia { &[0] } else { &[1, 0] }, 1),
         ]

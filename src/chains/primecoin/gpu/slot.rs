@@ -21,7 +21,7 @@ const MARKS_FOR_RUNS: u32 = 16;
 /// Must match `MAX_BATCH` in sieve.cl.
 const MAX_BATCH: usize = 4;
 /// The primes that may divide chains in place of marking them. On an H100, more cost more than they spare.
-/// The number keeps the tables' reads aligned, and the primes below 2^9.
+/// The number keeps the tables' reads aligned and the primes below 2^9, and must be a multiple of four.
 const DIVISORS: usize = 48;
 /// Dividing pays only if the other primes leave at most this many chains in a word's 32 places.
 const MAX_CHAINS_PER_WORD: f64 = 0.45;
