@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::offers::Offers;
@@ -193,6 +193,10 @@ impl Session {
 
     fn on_call(&mut self, id: Value, method: &str, params: Params, now: Instant) -> Result<()> {
         let outcome = match method {
+            // Such a job has a merkle branch there, and its other fields could pass for ours.
+            "mining.notify" if params.optional(4).is_some_and(Value::is_array) => {
+                bail!("the pool's job is a block header, as for SHA-256d or scrypt; check -a")
+            }
             "mining.notify" => match self.read_notice(params) {
                 Ok(notice) => Ok(self.on_notice(notice, now)?),
                 Err(error) => Err(error),

@@ -57,6 +57,10 @@ pub struct Extranonce {
 impl Extranonce {
     pub(super) fn read(params: Params, position: usize) -> Result<Self> {
         let prefix = params.bytes(position, "extranonce")?;
+        ensure!(
+            params.optional(position + 1).is_some(),
+            "the extranonce2 size is missing, as from a pool of another algorithm; check -a"
+        );
         let size = params.number(position + 1, "extranonce2 size")?;
         ensure!(
             size.fract() == 0.0 && (0.0..=MAX_EXTRANONCE_BYTES as f64).contains(&size),

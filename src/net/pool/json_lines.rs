@@ -29,9 +29,9 @@ impl JsonLines {
         let line = match self.has_heard_json {
             true => self.lines.read().await,
             false => match self.lines.peek().await {
-                Ok(bytes) if is_v2_handshake(bytes) => {
-                    bail!("the pool answers in Stratum V2; write stratum2+tcp://HOST:PORT/KEY")
-                }
+                Ok(bytes) if is_v2_handshake(bytes) => bail!(
+                    "the pool answers in Stratum V2; write stratum2+tcp://HOST:PORT/KEY, or if you did, check -a"
+                ),
                 Ok(_) => self.lines.read().await,
                 Err(error) => Err(error),
             },

@@ -171,6 +171,17 @@ fn a_job_of_another_variant_names_the_flag_for_it() {
 }
 
 #[test]
+fn a_bitcoin_pools_job_is_not_mined() {
+    let parent = "5a".repeat(32);
+    let job = json!(["1", parent, "00000001", "ff", [], "20000000", "1d00ffff", "6f000000", true]);
+    for coin in [&RAVENCOIN, &FIRO] {
+        let mut client = Client::logged_in(coin, json!([[], "08000002", 4]));
+        assert!(client.notify(job.clone()).unwrap_err().to_string().contains("SHA-256d or scrypt"));
+        assert!(client.jobs.is_empty());
+    }
+}
+
+#[test]
 fn the_seed_picks_among_firos_chains_and_otherwise_the_height_decides() {
     let take = |coin: &'static Coin, height: u64, seed: Value| {
         let mut client = Client::logged_in(coin, json!([null, "00"]));

@@ -185,6 +185,7 @@ fn a_version_mask_is_cut_to_ours_and_acts_at_once() {
 fn a_failed_handshake_names_its_cause() {
     for (result, cause) in [
         (json!([]), "extranonce is missing"),
+        (json!([null, "3891"]), "check -a"),
         (json!(null), "refused the subscription"),
         (json!([[], "08000002", 65000]), "size is 65000"),
         (json!([[], "08000002", -1]), "size is -1"),
