@@ -7,6 +7,9 @@ use crate::os::process::edit_arguments;
 pub fn hide_secrets(secrets: &[SecretArgument]) {
     let mut follows_flag = false;
     edit_arguments(|argument| {
+        // The secret was read without the CR that a script with CRLF leaves after it.
+        let end = argument.strip_suffix(b"\r").unwrap_or(argument).len();
+        let argument = &mut argument[..end];
         let is_flag = argument.starts_with(b"-");
         // A value stands after its flag, or at the end of it as in `--pass=VALUE`.
         let is_here = |SecretArgument { text, .. }: &&SecretArgument| {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::chains::AlgorithmId;
-use crate::keys::{AnyKey, Key, Needs, Sharing, Spec, TextFile, Values, parse};
+use crate::keys::{AnyKey, Key, Needs, Sharing, Spec, TextFile, Values};
 use crate::net::{Login, Protocol, ReadScheme, Scheme, Secret, ServerUrl};
 
 pub const PASSWORD_VARIABLE: &str = "ORECART_PASS";
@@ -15,7 +15,7 @@ pub static URL: Key<Secret> = Key::new("url", "URL", url)
     .short('o')
     .per_server(Sharing::Login)
     .secret();
-pub static USER: Key<String> = Key::new("user", "USER", parse::text)
+pub static USER: Key<String> = Key::new("user", "USER", |text| Ok(text.trim().to_owned()))
     .help("The user name or wallet address for the -o before it")
     .short('u')
     .per_server(Sharing::Login)

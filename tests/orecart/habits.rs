@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use serde_json::{Value, json};
 
 use crate::support::ethash::Work;
-use crate::support::miner::{Miner, run};
+use crate::support::miner::{Miner, command, run};
 use crate::support::node::Chain;
 use crate::support::pool::{Client, OpenPool, Pool};
 use crate::support::tls::Identity;
@@ -205,6 +205,16 @@ fn a_rewritten_secret_is_hidden_from_ps() {
     let line =
         format!("-o {} -O me:hunter2 --pool u:hunter2@127.0.0.1:1 --tls off", pool.address());
     let miner = Miner::start(&line);
+    assert_eq!(pool.accept().log_in(), json!(["me", "hunter2"]));
+    assert!(!miner.command_line().contains("hunter2"), "{}", miner.command_line());
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_password_at_the_end_of_a_crlf_line_is_sent_clean_and_hidden_from_ps() {
+    let pool = Pool::new();
+    let mut mine = command(&format!("mine -d cpu -t 1 -o {} -u me -p", pool.address()));
+    let miner = Miner::spawn(mine.arg("hunter2\r"));
     assert_eq!(pool.accept().log_in(), json!(["me", "hunter2"]));
     assert!(!miner.command_line().contains("hunter2"), "{}", miner.command_line());
 }

@@ -30,7 +30,8 @@ pub struct Translation {
 
 /// Only `mine` is translated, and flags with no command mean `mine`. `program` tells which flags
 /// the other commands take.
-pub fn translate(mut words: Vec<OsString>, program: &Command) -> Result<Translation> {
+pub fn translate(words: Vec<OsString>, program: &Command) -> Result<Translation> {
+    let mut words = Vec::from_iter(words.into_iter().map(without_line_end));
     match words.first().map(|word| word.to_string_lossy()).as_deref() {
         Some(MINE) => drop(words.remove(0)),
         Some(flag)
@@ -43,6 +44,15 @@ pub fn translate(mut words: Vec<OsString>, program: &Command) -> Result<Translat
     line.0.iter().try_for_each(|given| translator.add(given, &line))?;
     translator.edit_urls()?;
     Ok(translator.finish(program))
+}
+
+/// A script that was saved with CRLF leaves a CR on a line's last word. A CR by itself stays and is
+/// refused: it comes of a backslash that failed to continue the line.
+fn without_line_end(word: OsString) -> OsString {
+    match word.to_str().and_then(|text| text.strip_suffix('\r')) {
+        Some(text) if !text.is_empty() => text.into(),
+        _ => word,
+    }
 }
 
 /// The message for a word that no flag takes.

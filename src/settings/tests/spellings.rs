@@ -107,3 +107,19 @@ fn a_worker_is_added_once_and_only_for_pools() {
         settings.profiles[0].servers.iter().map(|server| server.login.user.as_deref().unwrap());
     assert_eq!(Vec::from_iter(users), ["W.rig", "W.rig", "W.rig/me@mail.example", "rpc"]);
 }
+
+#[test]
+fn a_scripts_crlf_leaves_no_cr_on_any_commands_last_word() {
+    for line in ["mine -o h:1 -u rig -p secret", "-a kawpow", "plot list disk1"] {
+        assert_eq!(translated(&format!("{line}\r")), translated(line));
+    }
+    assert!(translated("mine -u rig \r").unwrap().ends_with('\r'));
+}
+
+#[test]
+fn spaces_around_a_user_are_dropped_and_those_in_a_password_are_kept() {
+    let settings = load("", "pool = { url = 'h:1', user = ' W.rig 1 ', pass = ' a ' }").unwrap();
+    let login = &settings.profiles[0].servers[0].login;
+    assert_eq!(login.user.as_deref(), Some("W.rig 1"));
+    assert_eq!(login.password.as_ref().unwrap().reveal(), " a ");
+}
