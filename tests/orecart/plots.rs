@@ -187,9 +187,25 @@ fn damage_is_named_and_only_it_is_rewritten() {
     assert_eq!(contents(folder.path()), expected);
 
     edit(&file, |bytes| bytes.truncate(999_999));
-    assert!(plot("verify", &file).exits(1).stdout.contains("has 999999 bytes"));
+    let verdict = plot("verify", &file).exits(1).stdout;
+    assert!(verdict.contains("has 999999 bytes") && verdict.contains("`plot repair` completes it"));
     plot("repair", &file).exits(0);
     assert_eq!(contents(folder.path()), expected);
+
+    edit(&file, |bytes| bytes.push(0));
+    let too_long = contents(folder.path());
+    assert!(plot("repair", &file).exits(1).stdout.contains("cut it to that size"));
+    assert_eq!(contents(folder.path()), too_long);
+}
+
+#[test]
+fn a_lack_of_room_names_the_folders_that_share_the_disk() {
+    let folders = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let [first, second] = folders.each_ref().map(|folder| folder.path().display().to_string());
+    plot(&format!("create --id 1 --size 4096TiB {first}"), folders[1].path())
+        .exits(2)
+        .says(&format!("{first} needs 9007199254740992 bytes (8.0 PiB)"))
+        .says(&format!("that counts {second} too, which is on the same disk"));
 }
 
 #[test]

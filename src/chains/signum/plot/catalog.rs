@@ -47,7 +47,13 @@ impl Entry {
                 ))
             }
             State::WrongSize(bytes) => {
-                Some(format!("{plot} has {bytes} bytes, and its name says {}", plot.layout.bytes()))
+                let named = plot.layout.bytes();
+                let remedy = if *bytes < named {
+                    "`plot repair` completes it"
+                } else {
+                    "give it its right name, or cut it to that size"
+                };
+                Some(format!("{plot} has {bytes} bytes, and its name says {named}; {remedy}"))
             }
         }
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::layout::Plot;
 use super::unfinished;
 use crate::os::files::disk_of;
+use crate::util::units;
 
 /// Groups things by the file system of their folders, in order, each group named for its first folder.
 pub fn by_disk<T>(
@@ -44,16 +45,22 @@ pub fn bytes_wanted(plot: &Plot) -> u64 {
 
 pub fn check_room(plots: &[Plot]) -> Result<()> {
     for (folder, plots) in by_disk(plots, |plot| plot.folder()) {
-        let needed: u128 = plots.into_iter().map(|plot| u128::from(bytes_wanted(plot))).sum();
+        let needed: u128 = plots.iter().map(|plot| u128::from(bytes_wanted(plot))).sum();
         let free = free_space(&folder)?;
-        let mib =
-            |bytes: u128| format!("{bytes} bytes ({:.1} MiB)", bytes as f64 / f64::from(1 << 20));
+        let size = |bytes: u128| {
+            format!("{bytes} bytes ({})", units::bytes(bytes.try_into().unwrap_or(u64::MAX)))
+        };
+        let other = plots.iter().map(|plot| plot.folder()).find(|&other| other != folder);
+        let sharing = other.map(|other| {
+            format!("; that counts {} too, which is on the same disk", other.display())
+        });
         ensure!(
             needed <= free.into(),
-            "{} needs {}, and has {} free",
+            "{} needs {}, and has {} free{}",
             folder.display(),
-            mib(needed),
-            mib(free.into())
+            size(needed),
+            size(free.into()),
+            sharing.unwrap_or_default()
         );
     }
     Ok(())

@@ -140,9 +140,7 @@ impl Plan {
                 .map(|entry| (&entry.state, entry.fault().unwrap_or_default()))
             {
                 Some((State::Finished, _)) => self.finished.push(plot),
-                Some((State::WrongSize(_), fault)) => {
-                    bail!("{fault}; remove it, or if it is too short use `plot repair`")
-                }
+                Some((State::WrongSize(_), fault)) => bail!(fault),
                 Some((State::Unfinished(mark), fault)) if mark.purpose != Purpose::Create => {
                     bail!(fault)
                 }
