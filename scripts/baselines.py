@@ -100,7 +100,8 @@ def measure_gpu(options: argparse.Namespace, run: str) -> Figures:
     flags = ["-a", run, *device]
     if run == "ethash":
         with tempfile.TemporaryDirectory() as cache:
-            cold, stored = (bench(options.orecart, seconds, flags, cache) for _ in range(2))
+            cold = bench(options.orecart, 1, flags, cache)
+            stored = bench(options.orecart, seconds, flags, cache)
         return stored | {
             "cold_seconds": cold["cache_seconds"] + cold["dag_seconds"],
             "stored_seconds": stored["cache_seconds"] + stored["dag_seconds"],

@@ -17,39 +17,35 @@ from pathlib import Path
 from typing import Any
 
 from gauges import resident_mb
+from mock_kawpow_pool import RESULTS
+from pool_session import JsonSession, Ledger
 
 FIRST_HEIGHT = 3_999_999
 PERIOD_LENGTH = 3
 # The seed only repeats what the height says.
 NO_SEED = ""
 # About one hash in 2^28.
-TARGET = f"{1 << 228:064x}"
+DIFFICULTY = 1 / 16
 # Memory has settled once a few kernels have been made and released.
 SETTLED_PERIOD = 10
 
 
-class Pool:
+class Pool(JsonSession):
     """Accepts the login and every share."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.connection = connection
         self.has_share = threading.Event()
-        threading.Thread(target=self.answer, daemon=True).start()
+        super().__init__(connection, Ledger(), RESULTS)
 
-    def send(self, message: dict[str, Any]) -> None:
-        self.connection.sendall(json.dumps(message).encode() + b"\n")
+    def judge(self, params: list[str]) -> bool:
+        self.has_share.set()
+        return True
 
-    def answer(self) -> None:
-        for request in map(json.loads, self.connection.makefile()):
-            result = [None, "00"] if request["method"] == "mining.subscribe" else True
-            self.send({"id": request["id"], "result": result, "error": None})
-            if request["method"] == "mining.submit":
-                self.has_share.set()
-
-    def announce(self, period: int) -> None:
-        height = FIRST_HEIGHT + PERIOD_LENGTH * period
-        job = [f"{period:x}", f"{height:064x}", NO_SEED, TARGET, True, height, "1b00c7e9"]
-        self.send({"id": None, "method": "mining.notify", "params": job})
+    def announce(self, number: int, difficulty: float, clean: bool = True) -> None:
+        height = FIRST_HEIGHT + PERIOD_LENGTH * number
+        target = f"{int(2**224 / difficulty):064x}"
+        job = [f"{number:x}", f"{height:064x}", NO_SEED, target, clean, height, "1b00c7e9"]
+        self.send(id=None, method="mining.notify", params=job)
 
 
 def bytes_in(folder: str) -> int:
@@ -74,11 +70,11 @@ def measure(
     readings = []
     try:
         pool = Pool(listener.accept()[0])
-        pool.announce(0)
+        pool.announce(0, DIFFICULTY)
         if not pool.has_share.wait(120):
             sys.exit("no share came")
         for period in range(periods):
-            pool.announce(period)
+            pool.announce(period, DIFFICULTY)
             time.sleep(seconds)
             readings.append((round(resident_mb(miner.pid)), bytes_in(cache)))
     finally:
