@@ -54,15 +54,16 @@ impl Address {
         };
         let decoded = bs58::decode(text).into_vec();
         // CashAddr's checksum is not checked here, so longer Base58 could pass for it.
-        let is_base58 = decoded.as_deref().ok().and_then(base58::without_checksum).is_some();
-        if !is_base58 && let Some((form, hash)) = read_cash(&lower_case) {
+        let body = decoded.as_deref().ok().and_then(base58::without_checksum);
+        if body.is_none()
+            && let Some((form, hash)) = read_cash(&lower_case)
+        {
             return Ok(Self { text: lower_case, hash, form });
         }
-        match decoded {
+        match &decoded {
             // The prefix has one byte, or on some chains two.
             Ok(bytes) if (25..=26).contains(&bytes.len()) => {
-                let body = base58::without_checksum(&bytes)
-                    .context("its checksum is wrong; look for a mistyped character")?;
+                let body = body.context("its checksum is wrong; look for a mistyped character")?;
                 let (prefix, hash) = body.split_at(body.len() - HASH_BYTES);
                 Ok(Self {
                     text: text.into(),
@@ -70,7 +71,9 @@ impl Address {
                     form: Form::Base58 { prefix: prefix.into() },
                 })
             }
-            _ if text.len() > 35 && !is_base58 => Err(anyhow!("it is mistyped: {segwit_fault:#}")),
+            _ if text.len() > 35 && body.is_none() => {
+                Err(anyhow!("it is mistyped: {segwit_fault:#}"))
+            }
             Ok(_) => bail!("it has the wrong length"),
             Err(fault) => bail!("it is mistyped: {fault}"),
         }
