@@ -11,6 +11,7 @@ use crate::monitor::{Monitor, text};
 use crate::net::Server;
 use crate::os::files::create_private;
 use crate::settings::{EXAMPLE, Flags, Inputs};
+use crate::util::crlf;
 
 const DEFAULT_NAME: &str = "orecart.toml";
 
@@ -50,7 +51,7 @@ fn init(path: &Path) -> Result<()> {
 }
 
 fn check(path: &Path, monitor: &Monitor) -> Result<()> {
-    for (name, settings) in Inputs::new(Flags::default(), std::env::var_os)?.load_each(path)? {
+    for (name, settings) in Inputs::new(Flags::default(), crlf::variable)?.load_each(path)? {
         let place = match name.as_str() {
             "" => path.display().to_string(),
             name => format!("{}, profile {name}", path.display()),

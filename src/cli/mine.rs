@@ -15,6 +15,7 @@ use crate::monitor::control::{Command, Remote};
 use crate::monitor::tui::{self, Dashboard};
 use crate::os::signals::{Signal, Signals};
 use crate::settings::{Flags, Inputs, ProcessSettings, Settings};
+use crate::util::crlf;
 
 pub const EXAMPLES: &str = "Examples:
   orecart mine -a kawpow -o stratum+tcp://pool.example:4444 -u WALLET -w rig1
@@ -27,7 +28,7 @@ pub const EXAMPLES: &str = "Examples:
 pub async fn run(flags: Flags, mut secrets: Vec<SecretArgument>, warnings: Vec<String>) -> Outcome {
     secrets.extend(flags.secrets());
     hide_secrets(&secrets);
-    let inputs = Inputs::new(flags, std::env::var_os).map_err(bad_arguments)?;
+    let inputs = Inputs::new(flags, crlf::variable).map_err(bad_arguments)?;
     let settings = load(&inputs).map_err(bad_arguments)?;
     let process = settings.process.clone();
     let can_reload = inputs.config_path().is_some();

@@ -1,12 +1,13 @@
 //! Files that only save time, such as compiled kernels. Deleting or damaging them loses nothing.
 
+use std::fs;
 use std::io::{self, Read, Write};
 use std::path::PathBuf;
 use std::time::SystemTime;
-use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
+use super::crlf;
 use crate::os::folders;
 
 const CHECKSUM_BYTES: usize = 32;
@@ -24,7 +25,7 @@ pub struct Entry {
 impl Cache {
     /// `ORECART_CACHE_DIR`, or the platform's cache folder.
     pub fn for_user() -> Self {
-        let chosen = env::var_os("ORECART_CACHE_DIR").filter(|folder| !folder.is_empty());
+        let chosen = crlf::variable("ORECART_CACHE_DIR").filter(|folder| !folder.is_empty());
         chosen.map(PathBuf::from).or_else(folders::cache).map_or(Self { folder: None }, Self::at)
     }
 

@@ -2,6 +2,7 @@
 
 pub mod base58;
 pub mod cache;
+pub mod crlf;
 mod misconfigured;
 pub mod parallel;
 pub mod small_file;

@@ -213,10 +213,15 @@ fn a_rewritten_secret_is_hidden_from_ps() {
 #[cfg(target_os = "linux")]
 fn a_password_at_the_end_of_a_crlf_line_is_sent_clean_and_hidden_from_ps() {
     let pool = Pool::new();
-    let mut mine = command(&format!("mine -d cpu -t 1 -o {} -u me -p", pool.address()));
-    let miner = Miner::spawn(mine.arg("hunter2\r"));
-    assert_eq!(pool.accept().log_in(), json!(["me", "hunter2"]));
-    assert!(!miner.command_line().contains("hunter2"), "{}", miner.command_line());
+    let mine = || command(&format!("mine -d cpu -t 1 -o {} -u me", pool.address()));
+    for command in [mine().args(["-p", "hunter2\r"]), mine().env("ORECART_PASS", "hunter2\r")] {
+        let miner = Miner::spawn(command);
+        let mut client = pool.accept();
+        assert_eq!(client.log_in(), json!(["me", "hunter2"]));
+        assert!(!miner.command_line().contains("hunter2"), "{}", miner.command_line());
+        // Before its connection ends, or it would connect again in the next one's place.
+        drop(miner);
+    }
 }
 
 #[test]

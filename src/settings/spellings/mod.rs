@@ -14,6 +14,7 @@ use self::table::{BACKUP_FLAGS, Meaning, SPELLINGS};
 use super::catalog::{self, KeyRef};
 use super::logins::URL;
 use crate::keys::{SecretArgument, Spec};
+use crate::util::crlf;
 
 const MINE: &str = "mine";
 const BENCH: &str = "bench";
@@ -31,13 +32,18 @@ pub struct Translation {
 /// Only `mine` is translated, and flags with no command mean `mine`. `program` tells which flags
 /// the other commands take.
 pub fn translate(words: Vec<OsString>, program: &Command) -> Result<Translation> {
-    let mut words = Vec::from_iter(words.into_iter().map(without_line_end));
+    let has_stray_cr = words.iter().any(has_stray_cr);
+    let mut words = Vec::from_iter(words.into_iter().map(crlf::without_cr));
     match words.first().map(|word| word.to_string_lossy()).as_deref() {
         Some(MINE) => drop(words.remove(0)),
         Some(flag)
             if flag.starts_with('-') && !["-h", "--help", "-V", "--version"].contains(&flag) => {}
         _ => return Ok(Translation { words, ..Translation::default() }),
     }
+    ensure!(
+        !has_stray_cr,
+        "the command line has a carriage return in it; save its script with LF line ends, not CRLF"
+    );
     let mut line = Line::split(words, |flag| own_key(flag).is_some_and(|spec| spec.allows_hyphen));
     BACKUP_FLAGS.iter().for_each(|names| line.move_to_end(names));
     let mut translator = Translator { command: MINE, ..Translator::default() };
@@ -46,13 +52,10 @@ pub fn translate(words: Vec<OsString>, program: &Command) -> Result<Translation>
     Ok(translator.finish(program))
 }
 
-/// A script that was saved with CRLF leaves a CR on a line's last word. A CR by itself stays and is
-/// refused: it comes of a backslash that failed to continue the line.
-fn without_line_end(word: OsString) -> OsString {
-    match word.to_str().and_then(|text| text.strip_suffix('\r')) {
-        Some(text) if !text.is_empty() => text.into(),
-        _ => word,
-    }
+/// Within a word it comes of a variable, as in `$WALLET.rig1`. By itself, it may come of a backslash
+/// that failed to continue the line, so that flags are missing.
+fn has_stray_cr(word: &OsString) -> bool {
+    word == "\r" || word.to_string_lossy().trim_end().contains('\r')
 }
 
 /// The message for a word that no flag takes.

@@ -109,11 +109,13 @@ fn a_worker_is_added_once_and_only_for_pools() {
 }
 
 #[test]
-fn a_scripts_crlf_leaves_no_cr_on_any_commands_last_word() {
+fn a_cr_is_dropped_from_the_end_of_a_word_and_refused_elsewhere() {
     for line in ["mine -o h:1 -u rig -p secret", "-a kawpow", "plot list disk1"] {
         assert_eq!(translated(&format!("{line}\r")), translated(line));
     }
-    assert!(translated("mine -u rig \r").unwrap().ends_with('\r'));
+    for line in ["mine -u rig \r", "-u W\r.rig", "-o u:secret\r@h:1"] {
+        assert!(translated(line).unwrap_err().ends_with("not CRLF"), "{line:?}");
+    }
 }
 
 #[test]
