@@ -196,6 +196,9 @@ fn damage_is_named_and_only_it_is_rewritten() {
     let too_long = contents(folder.path());
     assert!(plot("repair", &file).exits(1).stdout.contains("cut it to that size"));
     assert_eq!(contents(folder.path()), too_long);
+
+    edit(&file, |bytes| bytes.resize(41 << 18, 0));
+    assert!(plot("verify", &file).exits(1).stdout.contains("41 nonces, so correct its name"));
 }
 
 #[test]

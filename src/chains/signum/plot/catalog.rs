@@ -11,6 +11,7 @@ use dunce::canonicalize;
 use super::folders::{self, MAX_DEPTH, MAX_FOLDERS};
 use super::layout::{Layout, Plot};
 use super::unfinished::{self, DATA_ENDING, MARK_ENDING, Mark, Purpose};
+use crate::chains::signum::NONCE_BYTES;
 use crate::os::files::{FileId, file_id};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -48,10 +49,13 @@ impl Entry {
             }
             State::WrongSize(bytes) => {
                 let named = plot.layout.bytes();
+                // To cut a larger plot that has the wrong name would spoil every nonce of it.
                 let remedy = if *bytes < named {
-                    "`plot repair` completes it"
+                    "if the name is right, `plot repair` completes it".into()
+                } else if bytes.is_multiple_of(NONCE_BYTES) {
+                    format!("that is {} nonces, so correct its name", bytes / NONCE_BYTES)
                 } else {
-                    "give it its right name, or cut it to that size"
+                    "if the name is right, cut it to that size".into()
                 };
                 Some(format!("{plot} has {bytes} bytes, and its name says {named}; {remedy}"))
             }
