@@ -193,7 +193,7 @@ impl Session {
 
     fn on_call(&mut self, id: Value, method: &str, params: Params, now: Instant) -> Result<()> {
         let outcome = match method {
-            // Such a job has a merkle branch there, and its other fields could pass for ours.
+            // Bitcoin's jobs have a merkle branch where ours have a flag. The rest could pass for ours.
             "mining.notify" if params.optional(4).is_some_and(Value::is_array) => {
                 bail!("the pool's job is a block header, as for SHA-256d or scrypt; check -a")
             }

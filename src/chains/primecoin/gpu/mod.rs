@@ -63,7 +63,7 @@ impl opencl::KernelSpec for KernelSpec {
             param(TEAM_SIZE, &[32], 1),
             param(MARKS_PER_MEMBER, &[2, 4, 1], 16),
             param(SIEVE_DEPTH, &[3 << 17, 1 << 18], 1 << 18),
-            // Other values would be timed on other headers, whose luck outweighs the difference.
+            // Not tuned: it changes the size of a lease and so its best header, whose luck would decide.
             param(EXTRA_LAYERS, &[12], 10),
             param(WINDOWS_PER_UNIT, &[4, 2], 1),
             param(TESTERS_PER_UNIT, &[1, 2, 4], 4),

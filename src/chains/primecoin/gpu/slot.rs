@@ -345,6 +345,7 @@ mod tests {
         for (length, depth) in (2..=14).flat_map(|length| (14..20).map(move |n| (length, 1 << n))) {
             let sieve = Sieve::new(length, Tuning { depth, extra_layers: MAX_LAYERS });
             let divisors = divisors(sieve);
+            assert!(divisors.is_multiple_of(4));
             assert!(sieve.primes()[..divisors].iter().all(|&prime| prime < 1 << 9));
             assert!(chains_per_word(sieve, divisors.max(WHEEL.len())) < 4.0, "{sieve:?}");
         }
