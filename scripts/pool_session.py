@@ -64,7 +64,7 @@ class PoolSession(ABC):
 
 class JsonSession(PoolSession):
     def __init__(self, connection: socket.socket, ledger: Ledger, results: dict[str, Any]) -> None:
-        """`results` has the answer to each method but `mining.submit`."""
+        """`results` has the answer to each method but `mining.submit`. Any other gets null."""
         self.ledger = ledger
         self.results = results
         super().__init__(connection)
@@ -81,5 +81,10 @@ class JsonSession(PoolSession):
         with suppress(OSError), self.connection.makefile() as lines:
             # A line without its end was cut by a hang-up.
             for request in (json.loads(line) for line in lines if line.endswith("\n")):
-                result = self.results.get(request["method"]) or self.judge(request["params"])
+                is_share = request["method"] == "mining.submit"
+                result = (
+                    self.judge(request["params"])
+                    if is_share
+                    else self.results.get(request["method"])
+                )
                 self.send(id=request["id"], result=result, error=None)
