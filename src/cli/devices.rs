@@ -31,8 +31,10 @@ pub fn run(args: &Args) -> Outcome {
         let version = env!("CARGO_PKG_VERSION");
         text::print(&format!("orecart {version} for {OS} on {ARCH}"));
     }
+    // Read first, since an OpenCL loader may cut OCL_ICD_FILENAMES short at its first colon, in place.
+    let environment = Vec::from_iter(std::env::vars_os());
     list(args);
-    if args.tests.test { args.tests.report(args.json) } else { Ok(Status::Done) }
+    if args.tests.test { args.tests.report(args.json, &environment) } else { Ok(Status::Done) }
 }
 
 fn list(args: &Args) {

@@ -1,5 +1,6 @@
 //! `orecart devices --test`. Each test has a process of its own, since a driver may crash or hang.
 
+use std::ffi::OsString;
 use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -67,11 +68,12 @@ impl Args {
         })
     }
 
-    pub fn report(&self, is_json: bool) -> Outcome {
+    /// Each test's process gets this `environment`.
+    pub fn report(&self, is_json: bool, environment: &[(OsString, OsString)]) -> Outcome {
         let tests = self.tests(Monitor::start()?.reporter()).map_err(bad_arguments)?;
         let mut failures = 0;
         for (nth, (processor, algo)) in tests.iter().enumerate() {
-            let Finding { has_passed, method, log } = run_apart(nth)?;
+            let Finding { has_passed, method, log } = run_apart(nth, environment)?;
             failures += usize::from(!has_passed);
             let label = &processor.info.label;
             text::print(&if is_json {
@@ -98,11 +100,12 @@ struct Finding {
     log: String,
 }
 
-fn run_apart(nth: usize) -> Result<Finding> {
+fn run_apart(nth: usize, environment: &[(OsString, OsString)]) -> Result<Finding> {
     let files = [tempfile::tempfile()?, tempfile::tempfile()?];
     let mut child = Command::new(std::env::current_exe()?)
         .args(std::env::args_os().skip(1))
         .arg(format!("--only={nth}"))
+        .envs(environment.iter().cloned())
         .stdin(Stdio::null())
         .stdout(files[0].try_clone()?)
         .stderr(files[1].try_clone()?)

@@ -207,6 +207,22 @@ fn the_device_report_has_every_algorithm() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs an OpenCL device"]
+fn opencl_each_self_test_gets_every_driver_though_the_loader_cuts_their_list_short() {
+    let folder = tempfile::tempdir().unwrap();
+    let loader = folder.path().join("loader.so");
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/counterparts/cutting_loader.c");
+    let flags = ["-shared", "-fPIC", source, "-Wl,--no-as-needed", "-l:libOpenCL.so.1", "-o"];
+    run_command(std::process::Command::new("cc").args(flags).arg(&loader)).exits(0);
+
+    let mut test = command("devices --test -a sha256d -d 0 --json");
+    test.env("OPENCL_DYLIB_PATH", loader).env("OCL_ICD_FILENAMES", "first.so:second.so");
+    let finding = run_command(&mut test).exits(0).last();
+    assert!(finding["log"].as_str().unwrap().contains("first.so:second.so"), "{finding}");
+}
+
+#[test]
 #[ignore = "needs an OpenCL device"]
 fn opencl_a_kernel_that_fails_is_reported_and_the_other_tests_still_run() {
     let folder = tempfile::tempdir().unwrap();
