@@ -36,6 +36,8 @@ class Node(BaseHTTPRequestHandler):
 
 
 def main() -> None:
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
     node = HTTPServer(("127.0.0.1", 0), Node)
     threading.Thread(target=node.serve_forever, daemon=True).start()
     command = [sys.argv[1], "mine", "-a", "ethash", "-o", f"http://127.0.0.1:{node.server_port}"]
