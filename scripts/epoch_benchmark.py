@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Measures the hashing that an Ethash epoch change costs, against a node on loopback.
 
 Usage: epoch_benchmark.py ORECART [FLAG...]
