@@ -9,25 +9,23 @@
 #define DIGITS(limbs) (limbs)
 #define SUM_LIMBS (2 * WIDE_LIMBS + 2)
 
-// Adds `factor` times every other word of `number`, from `first` on, at `sum[first]` and on.
-// The word after them holds only carries so far, and takes this one.
-INLINE void add_row(uint *sum, uint factor, const uint *number, uint first, uint limbs, bool goes_on, uint *carry)
+// Adds `factor` times every other word of `number`, from `first` on, at `sum[first]` and on. Returns
+// whether it leaves a carry. The chain with the top word cannot: it ends on a sum of at most 2^32.
+INLINE bool add_row(uint *sum, uint factor, const uint *number, uint first, uint limbs, bool goes_on, uint *carry)
 {
     UNROLLED for (uint i = 0; i < WIDE_LIMBS; i++)
-        if (i >= first && i < limbs && (i - first) % 2 == 0) {
+        if (i >= first && i < limbs && (i - first) % 2 == 0)
             add_product(sum + i, factor, number[i], goes_on || i > first, carry);
-            if (i + 2 >= limbs)
-                sum[i + 2] = add_carrying(sum[i + 2], 0, true, carry);
-        }
+    return first < limbs && (limbs - first) % 2 == 0;
 }
 
 INLINE void square(uint *product, const uint *x, uint limbs)
 {
     uint sums[2][SUM_LIMBS] = {0}, carry;
-    UNROLLED for (uint i = 0; i + 1 < limbs; i++) {
-        add_row(sums[1] + i, x[i], x, i + 1, limbs, false, &carry);
-        add_row(sums[0] + i, x[i], x, i + 2, limbs, false, &carry);
-    }
+    UNROLLED for (uint i = 0; i + 1 < limbs; i++)
+        UNROLLED for (uint gap = 1; gap <= 2; gap++)
+            if (add_row(sums[gap % 2] + i, x[i], x, i + gap, limbs, false, &carry))
+                sums[gap % 2][i + limbs] = add_carrying(0, 0, true, &carry);
     UNROLLED for (uint i = 1; i < 2 * limbs; i++)
         sums[0][i] = add_carrying(sums[0][i], sums[1][i], i > 1, &carry);
     product[0] = 0;
@@ -37,54 +35,40 @@ INLINE void square(uint *product, const uint *x, uint limbs)
         add_product(product + 2 * i, x[i], x[i], i > 0, &carry);
 }
 
-// Reduces x from below 2n to below n. `top` is x's overflow word.
-INLINE void subtract_if_over(uint *x, uint top, const uint *n, uint limbs)
+// product = x * 2^bits, for fewer than 32 bits. It has one more word.
+INLINE void scale(uint *product, const uint *x, uint bits, uint limbs)
 {
-    uint less[WIDE_LIMBS], borrow;
     UNROLLED for (uint i = 0; i < limbs; i++)
-        less[i] = subtract_borrowing(x[i], n[i], i > 0, &borrow);
-    bool was_below = (int)subtract_borrowing(top, 0, true, &borrow) < 0;
-    UNROLLED for (uint i = 0; i < limbs; i++)
-        x[i] = was_below ? x[i] : less[i];
+        product[i] = x[i];
+    product[limbs] = shift_left(product, bits, limbs);
 }
 
-// x = product / 2^(32 limbs), modulo n.
-INLINE void montgomery_reduce(uint *x, const uint *product, const uint *n, uint negated_inverse, uint limbs)
+// x = product / 2^(32 rows), modulo n. The product has limbs + rows words. x is reduced only until it
+// fits its limbs, which takes no comparison, and for most n no subtraction.
+INLINE void montgomery_reduce(uint *x, const uint *product, uint rows, const uint *n, uint negated_inverse, uint limbs)
 {
     uint sums[2][SUM_LIMBS] = {0}, carry;
     UNROLLED for (uint i = 0; i < limbs; i++)
         sums[0][i] = product[i];
-    UNROLLED for (uint i = 0; i < limbs; i++) {
+    UNROLLED for (uint i = 0; i < rows; i++) {
         uint *own = sums[i % 2] + i, *other = sums[(i + 1) % 2] + i;
         uint factor = (own[0] + other[0]) * negated_inverse;
         own[0] = add_carrying(own[0], other[0], false, &carry);
-        add_row(other, factor, n, 1, limbs, true, &carry);
-        add_row(own, factor, n, 0, limbs, false, &carry);
+        UNROLLED for (uint first = 2; first-- > 0;) {
+            uint *sum = first ? other : own;
+            if (add_row(sum, factor, n, first, limbs, first == 1, &carry)) {
+                sum[limbs] = add_carrying(product[i + limbs], 0, true, &carry);
+                sum[limbs + 1] = add_carrying(0, 0, true, &carry);
+            }
+        }
     }
-    UNROLLED for (uint i = 0; i <= limbs; i++)
-        sums[0][limbs + i] = add_carrying(sums[0][limbs + i], sums[1][limbs + i], i > 0, &carry);
     UNROLLED for (uint i = 0; i < limbs; i++)
-        x[i] = add_carrying(sums[0][limbs + i], product[limbs + i], i > 0, &carry);
-    subtract_if_over(x, add_carrying(sums[0][2 * limbs], 0, true, &carry), n, limbs);
-}
-
-// x = x^2 * 2^bit / 2^(32 limbs), modulo n.
-INLINE void square_and_shift(uint *x, uint bit, const uint *n, uint negated_inverse, uint limbs)
-{
-    uint product[SUM_LIMBS];
-    square(product, x, limbs);
-    montgomery_reduce(x, product, n, negated_inverse, limbs);
-    subtract_if_over(x, shift_left(x, bit, limbs), n, limbs);
+        x[i] = add_carrying(sums[0][rows + i], sums[1][rows + i], i > 0, &carry);
+    if (add_carrying(sums[0][rows + limbs], sums[1][rows + limbs], true, &carry))
+        UNROLLED for (uint i = 0; i < limbs; i++)
+            x[i] = subtract_borrowing(x[i], n[i], i > 0, &carry);
 }
 
 INLINE uint digit_of(const uint *number, uint nth, uint limbs) { return number[nth]; }
-
-INLINE bool is_one(const uint *x, const uint *n, uint limbs)
-{
-    uint difference = x[0] ^ 1;
-    UNROLLED for (uint i = 1; i < limbs; i++)
-        difference |= x[i];
-    return difference == 0;
-}
 
 #endif

@@ -24,22 +24,31 @@ INLINE void square(uint *product, const uint *x, uint digits)
     }
 }
 
-// x = x^2 * 2^bit / 2^(30 digits), modulo n.
-INLINE void square_and_shift(uint *x, uint bit, const uint *n, uint negated_inverse, uint digits)
+// product = x * 2^bits, for fewer than 30 bits. It has one more digit.
+INLINE void scale(uint *product, const uint *x, uint bits, uint digits)
 {
-    uint product[2 * MAX_DIGITS], factors[MAX_DIGITS];
-    square(product, x, digits);
+    product[0] = 0;
+    UNROLLED for (uint i = 0; i < digits; i++) {
+        product[i] |= x[i] << bits & DIGIT_MASK;
+        product[i + 1] = x[i] >> (DIGIT_BITS - bits);
+    }
+}
+
+// x = product / 2^(30 rows), modulo n. The product has digits + rows digits.
+INLINE void montgomery_reduce(uint *x, const uint *product, uint rows, const uint *n, uint negated_inverse, uint digits)
+{
+    uint factors[MAX_DIGITS];
     ulong sum = 0;
-    UNROLLED for (uint column = 0; column < 2 * digits; column++) {
-        sum += product[column] << bit;
+    UNROLLED for (uint column = 0; column < rows + digits; column++) {
+        sum += product[column];
         UNROLLED for (uint j = 1; j < MAX_DIGITS; j++)
-            if (j < digits && column - j < digits)
+            if (j < digits && column - j < rows)
                 sum += (ulong)factors[column - j] * n[j];
-        if (column < digits) {
+        if (column < rows) {
             factors[column] = (uint)sum * negated_inverse & DIGIT_MASK;
             sum += (ulong)factors[column] * n[0];
         } else {
-            x[column - digits] = sum & DIGIT_MASK;
+            x[column - rows] = sum & DIGIT_MASK;
         }
         sum >>= DIGIT_BITS;
     }
@@ -49,18 +58,6 @@ INLINE uint digit_of(const uint *number, uint nth, uint limbs)
 {
     uint limb = DIGIT_BITS * nth / 32;
     return funnel_right(limb + 1 < limbs ? number[limb + 1] : 0, number[limb], DIGIT_BITS * nth % 32) & DIGIT_MASK;
-}
-
-// Whether x is 1 or n + 1.
-INLINE bool is_one(const uint *x, const uint *n, uint digits)
-{
-    uint from_one = 0, from_next = 0, carry = 1;
-    UNROLLED for (uint i = 0; i < digits; i++) {
-        from_one |= x[i] ^ (i == 0);
-        from_next |= x[i] ^ ((n[i] + carry) & DIGIT_MASK);
-        carry = (n[i] + carry) >> DIGIT_BITS;
-    }
-    return from_one == 0 || from_next == 0;
 }
 
 #endif

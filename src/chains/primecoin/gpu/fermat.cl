@@ -1,35 +1,46 @@
 // Fermat's test to base 2, a number for each work-item. carries.cl or digits.cl does its arithmetic.
 
-// With a radix of 2^r, Montgomery's square of 2^a is 2^(2a - r). So any small power of two is a start,
-// and no division is needed to reach 2^-(n - 1), which is 1 if n passes. n has at least 256 bits.
+// With a radix of 2^r, x is 2^(r + 1 - t) modulo n, where t is the hex digits of n that have been read.
+// Four of Montgomery's squarings make that 2^(r + 16 - 16t), and dividing by 2^(15 + d) takes in digit d.
+// So x starts as a plain power of two, and ends as 2^r if n passes. n has at least 256 bits.
 INLINE bool passes_fermat(const uint *n, uint limbs)
 {
-    const uint digits = DIGITS(limbs), radix_bits = DIGIT_BITS * digits;
-    uint negated_inverse = n[0], carry;
+    const uint digits = DIGITS(limbs);
+    uint negated_inverse = n[0];
     UNROLLED for (uint i = 0; i < 4; i++)
         negated_inverse *= 2 - n[0] * negated_inverse;
     negated_inverse = -negated_inverse;
 
-    // In two's complement, the exponent -(n - 1) - r has the opposite bits to this.
-    uint opposite[WIDE_LIMBS], bits_left = 32 * limbs - 8;
+    uint unread[WIDE_LIMBS], bits_left = 32 * limbs - 8;
     UNROLLED for (uint i = 0; i < limbs; i++)
-        opposite[i] = add_carrying(n[i], i == 0 ? radix_bits - 2 : 0, i > 0, &carry);
-    ROLLED for (uint zeros; (zeros = clz(opposite[limbs - 1])) != 0; bits_left -= zeros)
-        shift_left(opposite, zeros, limbs);
+        unread[i] = n[i];
+    ROLLED for (; unread[limbs - 1] >> 28 == 0; bits_left -= 4)
+        shift_left(unread, 4, limbs);
 
-    uint x[DIGITS(WIDE_LIMBS)], modulus[DIGITS(WIDE_LIMBS)];
-    uint start = radix_bits - 1 - shift_left(opposite, 8, limbs);
+    uint x[DIGITS(WIDE_LIMBS)], modulus[DIGITS(WIDE_LIMBS)], product[2 * DIGITS(WIDE_LIMBS)];
+    uint start = DIGIT_BITS * digits + 1 - shift_left(unread, 8, limbs);
     UNROLLED for (uint i = 0; i < digits; i++) {
         x[i] = start / DIGIT_BITS == i ? 1u << start % DIGIT_BITS : 0;
         modulus[i] = digit_of(n, i, limbs);
     }
-    ROLLED while (bits_left > 0) {
-        uint word = ~shift_left(opposite, 32, limbs), count = min(bits_left, 32u);
-        bits_left -= count;
-        ROLLED for (; count > 0; count--, word <<= 1)
-            square_and_shift(x, word >> 31, modulus, negated_inverse, digits);
+    ROLLED for (; bits_left > 0; bits_left -= 4) {
+        ROLLED for (uint i = 0; i < 4; i++) {
+            square(product, x, digits);
+            montgomery_reduce(x, product, digits, modulus, negated_inverse, digits);
+        }
+        scale(product, x, DIGIT_BITS - 15 - shift_left(unread, 4, limbs), digits);
+        montgomery_reduce(x, product, 1, modulus, negated_inverse, digits);
     }
-    return is_one(x, modulus, digits);
+
+    // Dividing by the radix also leaves x at most n.
+    ROLLED for (uint i = 0; i < digits; i++) {
+        scale(product, x, 0, digits);
+        montgomery_reduce(x, product, 1, modulus, negated_inverse, digits);
+    }
+    uint difference = x[0] ^ 1;
+    UNROLLED for (uint i = 1; i < digits; i++)
+        difference |= x[i];
+    return difference == 0;
 }
 
 INLINE void make_member(uint *n, uint8 hash, Candidate candidate, uint member)

@@ -9,7 +9,7 @@ use crate::chains::bitcoin::node::template::Template;
 use crate::chains::primecoin::cpu::CpuStages;
 use crate::chains::primecoin::gpu::DeviceStages;
 use crate::chains::primecoin::odds::Odds;
-use crate::chains::primecoin::plan::{Sieve, Tuning, hash_of};
+use crate::chains::primecoin::plan::{Candidate, Sieve, Tuning, hash_of};
 use crate::chains::primecoin::self_test::{
     check_headers, check_sieve, check_tests, genesis, numbers_of,
 };
@@ -236,6 +236,14 @@ fn assert_tests(stages: &mut impl Stages, widths: &[u32]) {
     }
     let mixed: Vec<_> = (0..899).map(|nth| all[nth % all.len()][nth]).collect();
     assert!(check_tests(stages, &plan, &mixed, 1).unwrap() > 0);
+
+    // Limbs that are all ones bring every sum of products to its bound.
+    let plan = Wheel::new(sieve, U256::MAX - U256::ONE).take(1);
+    for shift in [0, widths.iter().max().unwrap() - 320] {
+        let number = |nth: u32| Candidate { multiplier: !u64::from(nth / 2), shift, kind: nth % 2 };
+        let numbers = Vec::from_iter((0..900).map(number));
+        assert!(check_tests(stages, &plan, &numbers, 1).unwrap() > 0, "{shift}");
+    }
 }
 
 /// Mines at a short target, and holds the checked chains to the number that was forecast.

@@ -15,7 +15,7 @@ pub const USUAL: [(&str, [Cost; 3]); 8] = [
     ("search", [cost(1013, 0, 109, 2), cost(918, 0, 95, 10), cost(918, 0, 96, 10)]),
     // Signum's, and Primecoin's Fermat test.
     ("make_digests", [cost(796, 0, 85, 2), cost(582, 0, 99, 9), cost(577, 0, 99, 9)]),
-    ("test_members", [cost(1126, 0, 71, 3), cost(1125, 0, 73, 12), cost(1125, 0, 77, 12)]),
+    ("test_members", [cost(1098, 0, 89, 2), cost(1098, 0, 93, 10), cost(1098, 0, 94, 10)]),
 ];
 const ALLOWED: f64 = 1.1;
 /// Each takes as long as four other instructions.
