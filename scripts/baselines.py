@@ -21,6 +21,9 @@ Figures = dict[str, float]
 PLOTTED_NONCES = 368_640
 # Primecoin's rate climbs during a job, so a run lasts as long as one of mainnet.
 PRIMECOIN_JOB_SECONDS = 60
+# `bench` times a step by itself for a quarter of its --seconds. These runs have such a row.
+STEP_FACTOR = 4
+RUNS_WITH_STEPS = ("ethash", "kawpow", "signum", "primecoin")
 PREFIXES = {"": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
 
 
@@ -110,7 +113,8 @@ def measure_gpu(options: argparse.Namespace, run: str) -> Figures:
 
 
 def measure_cpu(options: argparse.Namespace, run: str) -> Figures:
-    return bench(options.orecart, options.seconds, ["-a", run, "-d", "cpu", "-t", "1"])
+    seconds = options.seconds * (STEP_FACTOR if run in RUNS_WITH_STEPS else 1)
+    return bench(options.orecart, seconds, ["-a", run, "-d", "cpu", "-t", "1"])
 
 
 def last_match(pattern: str, command: list[str]) -> re.Match[str]:

@@ -1,10 +1,11 @@
 //! An algorithm that searches nonces on CPUs and GPUs, and opening one on a device.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::family::{SourceFactory, Syntax};
+use super::family::{BenchRequest, SourceFactory, Syntax};
 use super::{HeaderInput, Nonces, Report, SoloSettings};
 use crate::engine::{
     Device, DeviceSnapshot, Grading, Job, KnownAnswer, Reporter, Searcher, Tested, Verified,
@@ -38,12 +39,17 @@ pub trait Algorithm: Clone + Send + Sync + 'static {
     fn practice_job(&self, parent: [u8; 32], work: f64) -> Self::Job;
 
     /// The jobs that `bench` averages over. Most algorithms are equally fast on all, and give one.
-    fn bench_jobs(&self, _height: Option<u64>, _has_gpu: bool) -> Result<Vec<Self::Job>> {
+    fn bench_jobs(&self, _request: BenchRequest, _has_gpu: bool) -> Result<Vec<Self::Job>> {
         Ok(vec![endless_job(self)])
     }
 
-    /// Further figures for `bench`, taken once the devices have stopped.
-    fn bench_extras(&self, _job: &Self::Job, _device: &DeviceSnapshot) -> Vec<(String, f64)> {
+    /// Further figures for `bench`, from what a device has counted.
+    fn device_figures(&self, _device: &DeviceSnapshot) -> Vec<(String, f64)> {
+        Vec::new()
+    }
+
+    /// Figures for `bench` that the host measures, each for `time`, once the devices have stopped.
+    fn host_figures(&self, _job: &Self::Job, _time: Duration) -> Vec<(String, f64)> {
         Vec::new()
     }
 

@@ -109,6 +109,11 @@ impl BenchRequest {
     pub fn warm_up(&self) -> Duration {
         (self.time / 3).min(Duration::from_secs(5))
     }
+
+    /// How long a step is timed by itself, such as a Fermat test or the check of a share.
+    pub fn step_time(&self) -> Duration {
+        (self.time / 4).min(Duration::from_secs(15))
+    }
 }
 
 /// What `bench` has found out about one device.

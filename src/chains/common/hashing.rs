@@ -77,7 +77,7 @@ impl<A: Algorithm> Family for Hashing<A> {
         hardware: &Hardware,
         reporter: &Reporter,
     ) -> Result<Vec<DeviceBench>> {
-        let jobs = self.0.bench_jobs(request.height, hardware.has_gpu()).map_err(Misconfigured)?;
+        let jobs = self.0.bench_jobs(request, hardware.has_gpu()).map_err(Misconfigured)?;
         let jobs = Vec::from_iter(jobs.into_iter().map(Arc::new));
         let job = &jobs[0];
         let mut spans = Vec::new();
@@ -118,6 +118,7 @@ impl<A: Algorithm> Family for Hashing<A> {
             _ = rig.watch(request.watchdog) => {}
         }
 
+        let host_figures = self.0.host_figures(job, request.step_time());
         let result = |device: DeviceSnapshot| {
             let figures = device.measurements.iter().map(|(&name, &figure)| (name.into(), figure));
             let measurement = is_working(&device).then(|| Measurement {
@@ -128,7 +129,10 @@ impl<A: Algorithm> Family for Hashing<A> {
                 expected: device.expected,
                 falls_short: device.falls_short(),
                 hardware_errors: device.counts.hardware_errors,
-                extras: figures.chain(self.0.bench_extras(job, &device)).collect(),
+                extras: figures
+                    .chain(self.0.device_figures(&device))
+                    .chain(host_figures.clone())
+                    .collect(),
             });
             DeviceBench { label: device.device, name: device.name, measurement }
         };

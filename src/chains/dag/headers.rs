@@ -1,5 +1,7 @@
 //! What `verify`, `solve` and `bench` do with a header hash and its height.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, anyhow};
 use ruint::aliases::U256;
 use serde_json::json;
@@ -61,13 +63,16 @@ pub fn solution(winner: &Verified<Job>) -> Report {
     ]
 }
 
-/// For `bench`: the time of one plain check.
-pub fn check_seconds(job: &Job) -> Vec<(String, f64)> {
-    const CHECKS: u32 = 50;
+/// For `bench`: the mean time of one plain check, over `time`.
+pub fn check_seconds(job: &Job, time: Duration) -> Vec<(String, f64)> {
     if job.light.if_built().is_none() {
         return Vec::new();
     }
-    let began = std::time::Instant::now();
-    (0..CHECKS).for_each(|nonce| drop(std::hint::black_box(job.outcome(nonce.into()))));
-    vec![("check_seconds".into(), (began.elapsed() / CHECKS).as_secs_f64())]
+    let began = Instant::now();
+    let mut checks = 0;
+    while checks == 0 || began.elapsed() < time {
+        drop(std::hint::black_box(job.outcome(checks)));
+        checks += 1;
+    }
+    vec![("check_seconds".into(), began.elapsed().as_secs_f64() / checks as f64)]
 }

@@ -11,6 +11,7 @@ pub mod stratum;
 pub mod tests;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use ruint::aliases::U256;
@@ -19,6 +20,7 @@ use self::cpu::CpuEthash;
 use self::offers::Offers;
 use self::plain::Plain;
 use self::rules::Rules;
+use super::common::family::BenchRequest;
 use super::common::target::Target;
 use super::common::{Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, Syntax};
 use super::dag::cpu::{CpuHash, CpuSearch, SharedDags};
@@ -26,7 +28,7 @@ use super::dag::headers::{self, GivenHeader};
 use super::dag::job::{ALL_NONCES, DagPlan, Job};
 use super::dag::light::{Light, Lights};
 use super::dag::{epoch, settings};
-use crate::engine::{DeviceSnapshot, KnownAnswer, Searcher, Verified};
+use crate::engine::{KnownAnswer, Searcher, Verified};
 use crate::net::{Protocol, Server, Source};
 use crate::opencl;
 use crate::simd::Simd;
@@ -112,15 +114,15 @@ impl Algorithm for Ethash {
         Job { indexes: first..first + ALL_NONCES, ..job }
     }
 
-    fn bench_jobs(&self, height: Option<u64>, has_gpu: bool) -> Result<Vec<Job>> {
+    fn bench_jobs(&self, request: BenchRequest, has_gpu: bool) -> Result<Vec<Job>> {
         let usual = self.usual_rules.first_height(if has_gpu { GPU_BENCH_EPOCH } else { 0 });
-        let epoch = self.usual_rules.at_height(height.unwrap_or(usual))?;
+        let epoch = self.usual_rules.at_height(request.height.unwrap_or(usual))?;
         let job = Job::new(&Plain, self.lights.of(epoch), [0; 32], Target::HARDEST);
         Ok(vec![Job { plan: DagPlan::First, ..job }])
     }
 
-    fn bench_extras(&self, job: &Job, _device: &DeviceSnapshot) -> Vec<(String, f64)> {
-        headers::check_seconds(job)
+    fn host_figures(&self, job: &Job, time: Duration) -> Vec<(String, f64)> {
+        headers::check_seconds(job, time)
     }
 
     fn verify(&self, input: &HeaderInput) -> Result<(bool, Report)> {

@@ -1,5 +1,7 @@
 //! Headers, and the length of chain that one of their hashes must lead to.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use num_bigint::BigUint;
 
@@ -21,8 +23,8 @@ const NEXT_IS_PRIME: f64 = 0.03;
 pub struct Job {
     pub headers: Headers,
     pub target: Length,
-    /// Makes searchers report shorter chains too, and measure their rate of Fermat tests.
-    pub is_benchmark: bool,
+    /// Set by `bench`. Searchers first time their Fermat tests for this long, and report shorter chains too.
+    pub fermat_bench_time: Option<Duration>,
 }
 
 /// A device's claim that the chain of `kind` from hash * `multiplier` starts with `primes` primes.
@@ -40,7 +42,7 @@ impl Job {
     pub fn new(header: Header, minimum: u32) -> Result<Self> {
         let target = Length(header.bits());
         target.check_as_target(minimum)?;
-        Ok(Self { headers: Headers::new(header), target, is_benchmark: false })
+        Ok(Self { headers: Headers::new(header), target, fermat_bench_time: None })
     }
 
     pub fn sieved_length(&self) -> u32 {

@@ -24,6 +24,7 @@ use self::plan::DEFAULT_LENGTH;
 use self::search::{CANDIDATES, PASSED_FOUR, SECONDS_PER_DAY, Search};
 use super::bitcoin::Header;
 use super::bitcoin::node::Setup;
+use super::common::family::BenchRequest;
 use super::common::scan::NONCES;
 use super::common::target::to_hex;
 use super::common::{
@@ -89,11 +90,11 @@ impl Algorithm for Primecoin {
         job
     }
 
-    fn bench_jobs(&self, _height: Option<u64>, _has_gpu: bool) -> Result<Vec<Job>> {
-        Ok(vec![Job { is_benchmark: true, ..endless_job(self) }])
+    fn bench_jobs(&self, request: BenchRequest, _has_gpu: bool) -> Result<Vec<Job>> {
+        Ok(vec![Job { fermat_bench_time: Some(request.step_time()), ..endless_job(self) }])
     }
 
-    fn bench_extras(&self, _job: &Job, device: &DeviceSnapshot) -> Vec<(String, f64)> {
+    fn device_figures(&self, device: &DeviceSnapshot) -> Vec<(String, f64)> {
         let rate = |step| device.step_rates.get(step).copied().unwrap_or_default();
         let by_passes = SECONDS_PER_DAY
             * odds::chains_by_passes(rate(CANDIDATES), rate(PASSED_FOUR), DEFAULT_LENGTH);

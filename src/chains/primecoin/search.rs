@@ -1,7 +1,6 @@
 //! The search that CPUs and OpenCL devices share: pick a header, sieve it, test what is left.
 
 use std::collections::VecDeque;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -26,7 +25,6 @@ const LAUNCHES_PER_HEADER: usize = 8;
 /// A header's numbers grow longer as its windows are used up, and then the next best one is better.
 const KEPT_HEADERS: usize = 8;
 pub const SECONDS_PER_DAY: f64 = 86_400.0;
-const FERMAT_BENCH_TIME: Duration = Duration::from_millis(300);
 
 pub const CANDIDATES: &str = "candidates";
 pub const PASSED_FOUR: &str = "four_primes";
@@ -103,8 +101,10 @@ impl<S: Stages> Search<S> {
         self.headers.truncate(KEPT_HEADERS);
         let Some((header, wheel)) = self.headers.first_mut() else { return Ok(None) };
         let plan = wheel.take(windows);
-        let shortest =
-            if job.is_benchmark { limits.shortest_in_bench } else { limits.shortest_reported };
+        let shortest = match job.fermat_bench_time {
+            Some(_) => limits.shortest_in_bench,
+            None => limits.shortest_reported,
+        };
         let members = shortest.min(sieve.length);
         self.stages.start(&plan, members)?;
         Ok(Some(Launch {
@@ -148,12 +148,11 @@ impl<S: Stages> Searcher<Job> for Search<S> {
         if sieve != self.odds.sieve {
             self.odds = Odds::new(sieve);
         }
-        if job.is_benchmark && !std::mem::replace(&mut self.has_measured, true) {
+        if let Some(time) = job.fermat_bench_time
+            && !std::mem::replace(&mut self.has_measured, true)
+        {
             for &(bits, name) in S::FERMAT_WIDTHS {
-                preparation.measured(
-                    name,
-                    self_test::fermat_rate(&mut self.stages, bits, FERMAT_BENCH_TIME)?,
-                );
+                preparation.measured(name, self_test::fermat_rate(&mut self.stages, bits, time)?);
             }
         }
         Ok(())

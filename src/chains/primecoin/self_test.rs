@@ -182,18 +182,23 @@ pub fn fermat_rate(stages: &mut impl Stages, bits: u32, time: Duration) -> Resul
     );
     let mut count = numbers.len().min(1000);
     check_tests(stages, &plan, &numbers[..count], 1)?;
-    let mut repeats = 1;
-    loop {
+    let mut seconds_for = |count: usize, repeats: u32| {
         let began = Instant::now();
-        stages.test(&plan, &numbers[..count], 1, repeats)?;
-        if began.elapsed() >= time {
-            return Ok(count as f64 * f64::from(repeats) / began.elapsed().as_secs_f64());
-        }
-        // The batch starts small, so that no launch is long on a slow device.
-        if count < numbers.len() {
+        stages.test(&plan, &numbers[..count], 1, repeats).map(|_| began.elapsed().as_secs_f64())
+    };
+    // The warm-up starts with a small batch, so that no launch is long on a slow device.
+    let mut repeats = 1;
+    let warm_seconds = loop {
+        let seconds = seconds_for(count, repeats)?;
+        if seconds >= time.as_secs_f64() / 16.0 {
+            break seconds;
+        } else if count < numbers.len() {
             count = numbers.len().min(2 * count);
         } else {
             repeats *= 2;
         }
-    }
+    };
+    // One long call, since each also sends the numbers to the device.
+    let repeats = (f64::from(repeats) * time.as_secs_f64() / warm_seconds).ceil().max(1.0);
+    Ok(count as f64 * repeats / seconds_for(count, repeats as u32)?)
 }

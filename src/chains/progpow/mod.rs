@@ -14,6 +14,7 @@ pub mod tests;
 pub mod variants;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ use ruint::aliases::U256;
 use self::cpu::CpuProgPow;
 use self::offers::Offers;
 use self::variants::{Coin, Servers};
+use super::common::family::BenchRequest;
 use super::common::target::Target;
 use super::common::{Algorithm, HeaderInput, Nonces, Report, SoloSettings, SourceFactory, Syntax};
 use super::dag::cpu::{CpuHash, CpuSearch, SharedDags};
@@ -32,7 +34,7 @@ use super::dag::light::{Light, Lights};
 use super::dag::offer::JobMaker;
 use super::dag::settings;
 use super::ethash::stratum::eth_proxy_source;
-use crate::engine::{DeviceSnapshot, KnownAnswer, Searcher, Verified};
+use crate::engine::{KnownAnswer, Searcher, Verified};
 use crate::net::{self, Protocol, Server, Source};
 use crate::opencl;
 use crate::reference::progpow::Variant;
@@ -162,9 +164,9 @@ impl Algorithm for ProgPow {
         Job { indexes: first..first + ALL_NONCES, has_successors: height > 0, ..job }
     }
 
-    fn bench_jobs(&self, height: Option<u64>, has_gpu: bool) -> Result<Vec<Job>> {
+    fn bench_jobs(&self, request: BenchRequest, has_gpu: bool) -> Result<Vec<Job>> {
         let variant = self.coin.variant;
-        let first = height.unwrap_or(if has_gpu { self.coin.bench_height } else { 0 });
+        let first = request.height.unwrap_or(if has_gpu { self.coin.bench_height } else { 0 });
         // All in the first one's epoch, so that no new DAG is timed.
         let light = self.lights.of(variant.epoch_at(first)?);
         let job = |nth| Job {
@@ -176,8 +178,8 @@ impl Algorithm for ProgPow {
         Ok((0..if has_gpu { BENCH_PERIODS } else { 1 }).map(job).collect())
     }
 
-    fn bench_extras(&self, job: &Job, _device: &DeviceSnapshot) -> Vec<(String, f64)> {
-        headers::check_seconds(job)
+    fn host_figures(&self, job: &Job, time: Duration) -> Vec<(String, f64)> {
+        headers::check_seconds(job, time)
     }
 
     fn verify(&self, input: &HeaderInput) -> Result<(bool, Report)> {

@@ -110,7 +110,7 @@ impl Family for Signum {
         let result = |(processor, rate): (&Processor, Option<DeviceRate>)| {
             let mut extras = Vec::new();
             if let Backend::Cpu(simd) = processor.backend {
-                let rate = farm::scan_rate(simd, request.time / 5)?;
+                let rate = farm::scan_rate(simd, request.step_time())?;
                 extras.push(("scoops_scanned_per_thread_second".into(), rate));
             }
             let measurement =
