@@ -22,7 +22,7 @@ use crate::util::units;
 #[derive(clap::Args)]
 pub struct Args {
     /// The algorithm [default: each in turn]
-    #[arg(short, long, value_name = "NAME", ignore_case = true)]
+    #[arg(short, long, value_name = "NAME", ignore_case = true, value_parser = parse::choice_flag::<AlgorithmId>())]
     algo: Option<AlgorithmId>,
     /// How long to measure each algorithm, after a warm-up of a third as long (5 s at most)
     #[arg(long, value_parser = parse::seconds, default_value = "5")]

@@ -7,6 +7,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 
 use super::outcome::{Outcome, Status};
+use crate::keys::parse;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Product {
@@ -19,7 +20,7 @@ enum Product {
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(ignore_case = true)]
+    #[arg(ignore_case = true, value_parser = parse::choice_flag::<Product>())]
     what: Product,
 }
 

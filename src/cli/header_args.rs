@@ -6,12 +6,12 @@ use ruint::aliases::U256;
 use crate::chains::AlgorithmId;
 use crate::chains::common::HeaderInput;
 use crate::chains::common::target::Target;
-use crate::keys::parse::{bytes, hex_digits, number};
+use crate::keys::parse::{bytes, choice_flag, hex_digits, number};
 
 #[derive(clap::Args)]
 pub struct HeaderArgs {
     /// The algorithm
-    #[arg(short, long, value_name = "NAME", ignore_case = true, default_value = AlgorithmId::DEFAULT)]
+    #[arg(short, long, value_name = "NAME", ignore_case = true, value_parser = choice_flag::<AlgorithmId>(), default_value = AlgorithmId::DEFAULT)]
     pub algo: AlgorithmId,
     /// The block header in hex, or its hash where that is all that the algorithm takes
     #[arg(required = true)]

@@ -14,6 +14,7 @@ use crate::chains::{AlgorithmId, AlgorithmVisitor};
 use crate::engine::Reporter;
 use crate::hardware::{Hardware, HardwareSettings, Processor};
 use crate::keys::Values;
+use crate::keys::parse;
 use crate::monitor::{Monitor, text};
 use crate::opencl::{self, Tune};
 use crate::settings::SectionFlags;
@@ -27,7 +28,7 @@ pub struct Args {
     #[arg(long)]
     pub test: bool,
     /// Test only this algorithm
-    #[arg(short, long, value_name = "NAME", ignore_case = true)]
+    #[arg(short, long, value_name = "NAME", ignore_case = true, value_parser = parse::choice_flag::<AlgorithmId>())]
     algo: Option<AlgorithmId>,
     /// The one test to run in this process, by its place in the report.
     #[arg(long, hide = true)]

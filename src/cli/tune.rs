@@ -7,6 +7,7 @@ use crate::chains::common::Family;
 use crate::chains::{AlgorithmId, AlgorithmVisitor};
 use crate::engine::Reporter;
 use crate::hardware::{Hardware, HardwareSettings};
+use crate::keys::parse;
 use crate::monitor::{Monitor, text};
 use crate::opencl::Tune;
 use crate::settings::SectionFlags;
@@ -14,7 +15,7 @@ use crate::settings::SectionFlags;
 #[derive(clap::Args)]
 pub struct Args {
     /// The algorithm [default: each in turn]
-    #[arg(short, long, value_name = "NAME", ignore_case = true)]
+    #[arg(short, long, value_name = "NAME", ignore_case = true, value_parser = parse::choice_flag::<AlgorithmId>())]
     algo: Option<AlgorithmId>,
     /// Print a line of JSON for each algorithm and device
     #[arg(long)]

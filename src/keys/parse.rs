@@ -1,11 +1,13 @@
 //! Reads values as people type and paste them.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use clap::ValueEnum;
+use clap::builder::{EnumValueParser, PossibleValue, TypedValueParser};
+use clap::{Arg, Command, ValueEnum};
 
 fn without_prefix(text: &str) -> Option<&str> {
     text.strip_prefix("0x").or_else(|| text.strip_prefix("0X"))
@@ -103,6 +105,32 @@ pub fn choice<T: ValueEnum>(text: &str) -> Result<T> {
         let names = Vec::from_iter(choices.iter().map(|choice| choice.get_name()));
         anyhow!("it is not one of {}{}", names.join(", "), nearest(text, names))
     })
+}
+
+/// One of clap's parsers of choices, blind to spaces around the value.
+#[derive(Clone)]
+pub struct Trimmed<P>(pub P);
+
+/// The parser for a flag whose value is one of `T`'s.
+pub fn choice_flag<T: ValueEnum + Send + Sync + 'static>() -> Trimmed<EnumValueParser<T>> {
+    Trimmed(EnumValueParser::new())
+}
+
+impl<P: TypedValueParser> TypedValueParser for Trimmed<P> {
+    type Value = P::Value;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        flag: Option<&Arg>,
+        value: &OsStr,
+    ) -> Result<P::Value, clap::Error> {
+        self.0.parse_ref(command, flag, value.to_string_lossy().trim().as_ref())
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        self.0.possible_values()
+    }
 }
 
 /// The end of a message about an unknown name.

@@ -12,7 +12,7 @@ use super::catalog::{self, CATALOG, KeyRef};
 use super::spellings::aliases;
 use crate::engine::{WATCHDOG_KEYS, Watchdog};
 use crate::hardware::{self, HardwareSettings};
-use crate::keys::{SecretArgument, Spec, Value, Values};
+use crate::keys::{SecretArgument, Spec, Value, Values, parse};
 
 /// One value of one flag.
 #[derive(Clone)]
@@ -162,7 +162,7 @@ fn flag(spec: &'static Spec, heading: &'static str) -> Arg {
     match (spec.choices, spec.value_name) {
         (Some(choices), _) => flag
             .ignore_case(true)
-            .value_parser(PossibleValuesParser::new(choices()).map(OsString::from)),
+            .value_parser(parse::Trimmed(PossibleValuesParser::new(choices())).map(OsString::from)),
         (_, "FILE" | "DIR") if spec.is_greedy => flag.value_hint(ValueHint::AnyPath).num_args(1..),
         (_, "FILE" | "DIR") => flag.value_hint(ValueHint::AnyPath),
         _ => flag,

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use serde_json::{Value, json};
 
 use crate::support::ethash::Work;
-use crate::support::miner::{Miner, command, run};
+use crate::support::miner::{Miner, command, run, run_command};
 use crate::support::node::Chain;
 use crate::support::pool::{Client, OpenPool, Pool};
 use crate::support::tls::Identity;
@@ -162,6 +162,15 @@ fn flags_for_other_commands_run_them() {
         let output = run(&format!("{line} -d cpu --seconds 0.2 --json")).exits(0);
         assert_eq!(output.last()["algo"], "scrypt");
         assert_eq!(output.stderr.contains("-o has no effect"), line.contains("-o"));
+    }
+}
+
+#[test]
+fn spaces_around_a_choice_are_dropped() {
+    for line in ["bench --seconds 0.2", "mine --local --blocks 1"] {
+        let mut command = command(&format!("{line} -d cpu --json"));
+        let output = run_command(command.args(["-a", " Scrypt ", "--simd", "SCALAR "])).exits(0);
+        assert!((output.stdout + &output.stderr).contains("scalar"), "{line}");
     }
 }
 
