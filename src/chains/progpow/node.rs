@@ -4,7 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, anyhow, bail};
 use futures_util::FutureExt;
@@ -159,10 +159,16 @@ impl Templates {
     }
 }
 
+/// A request from any rig can make the node forget the header hashes that the others are mining. So all
+/// rigs ask at the same moments by the clock, and get the new one together. Those lie between whole
+/// seconds, at which the node's own wait for a new template ends.
+fn until_next_poll(clock: Duration, interval: Duration) -> Duration {
+    interval - Duration::from_nanos_u128((clock + interval / 2).as_nanos() % interval.as_nanos())
+}
+
 impl WorkCalls for Templates {
     type Job = Job;
 
-    /// A request from any rig can make the node forget its earlier header hashes, so templates are polled.
     async fn fetch(self: &Rc<Self>) -> Result<Work<Job>> {
         let template = self.template().await?;
         if !self.has_answered.replace(true) {
@@ -194,6 +200,7 @@ impl WorkCalls for Templates {
         let job = offers.job(&offer).map_err(Misconfigured)?;
         offers.take_warning().into_iter().for_each(|text| self.reporter.warn(text));
         let parent = reversed(template.parent);
+        let interval = self.rpc.server().options.poll_interval.unwrap_or(POLL_INTERVAL);
         Ok(Work {
             job: Arc::new(Job { block_target: Some(target), ..job }),
             goal: Goal::Lowest,
@@ -201,7 +208,7 @@ impl WorkCalls for Templates {
             difficulty: scale().difficulty_of(target),
             parent,
             content: header.into(),
-            lifetime: self.rpc.server().options.poll_interval.unwrap_or(POLL_INTERVAL),
+            lifetime: until_next_poll(UNIX_EPOCH.elapsed().unwrap_or_default(), interval),
             update: None,
             encode: Box::new(move |winner| Seal::write(winner, &parent)),
             is_whole_block: false,
@@ -260,5 +267,19 @@ impl SubmitCalls for Submitter {
 
     fn settled_block(&self) -> LocalBoxFuture<'_, Result<Option<String>>> {
         settled_block(&self.0).boxed_local()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rigs_poll_at_the_same_moments_whenever_they_last_asked() {
+        let next = |clock| {
+            let clock = Duration::from_millis(clock);
+            (clock + until_next_poll(clock, POLL_INTERVAL)).as_millis()
+        };
+        assert_eq!([7250, 7251, 7500, 7749, 7750].map(next), [7750, 7750, 7750, 7750, 8250]);
     }
 }
