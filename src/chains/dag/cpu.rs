@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
-use super::batch::{BATCH, Hasher};
+use super::batch::Hasher;
 use super::epoch::Epoch;
 use super::host_dag::{CHUNK_PAGES, Chunks, HostDag};
 use super::job::{DagPlan, Job};
@@ -24,8 +24,9 @@ const MADE_BEFORE_BUILDING: i64 = 1 << 19;
 /// An algorithm's fast hash.
 pub trait CpuHash {
     const PAGES_PER_HASH: i64;
+    const NONCES_AT_ONCE: usize;
 
-    /// The most significant 32 bits of the hashes of the nonces from `first` on. Without a DAG,
+    /// The most significant 32 bits of the hashes of that many nonces from `first` on. Without a DAG,
     /// each page is made as it is needed.
     fn top_words(
         &mut self,
@@ -33,7 +34,7 @@ pub trait CpuHash {
         hasher: Hasher,
         dag: Option<&Chunks>,
         first: u64,
-    ) -> [u32; BATCH];
+    ) -> impl IntoIterator<Item = u32>;
 }
 
 /// The DAGs that a process's threads share.
@@ -90,7 +91,7 @@ impl<H: CpuHash> CpuSearch<H> {
 
 impl<H: CpuHash> Searcher<Job> for CpuSearch<H> {
     fn limits(&self) -> LaunchLimits {
-        LaunchLimits { depth: 1, granule: BATCH as u64, largest: 1 << 31 }
+        LaunchLimits { depth: 1, granule: H::NONCES_AT_ONCE as u64, largest: 1 << 31 }
     }
 
     fn prepare(&mut self, job: &Job, preparation: &Preparation) -> Result<()> {
@@ -114,7 +115,7 @@ impl<H: CpuHash> Searcher<Job> for CpuSearch<H> {
         let hasher = Hasher { simd: self.simd, epoch: job.light.epoch, cache: job.light.nodes()? };
         let chunks = self.dag.as_deref().and_then(HostDag::finished);
         let mut found = Vec::new();
-        for first in (lease.start..lease.end()).step_by(BATCH) {
+        for first in (lease.start..lease.end()).step_by(H::NONCES_AT_ONCE) {
             let words = self.hash.top_words(job, hasher, chunks.as_ref(), job.nonce_at(first));
             let hashes = (first..lease.end()).zip(words);
             found.extend(

@@ -54,6 +54,7 @@ fn state(parts: &[&[u32]]) -> [u32; 25] {
 
 impl CpuHash for CpuProgPow {
     const PAGES_PER_HASH: i64 = 2 * ROUNDS as i64;
+    const NONCES_AT_ONCE: usize = BATCH;
 
     fn top_words(
         &mut self,
@@ -61,7 +62,7 @@ impl CpuHash for CpuProgPow {
         hasher: Hasher,
         dag: Option<&Chunks>,
         first: u64,
-    ) -> [u32; BATCH] {
+    ) -> impl IntoIterator<Item = u32> {
         let variant = self.variant;
         let period = job.height / variant.period_length;
         self.program.take_if(|(known, _)| *known != period);
