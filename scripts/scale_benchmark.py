@@ -16,11 +16,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from gauges import cpu_seconds, peak_resident_mb
+from usage import arguments
 
 ADDRESS = "bcrt1qw508d6qejxtdg4y5r3zarvary0c5xw7kygt080"
 NONCE_BYTES = 1 << 18
 DESCRIPTORS = ["prlimit", "--nofile=1024"]
 TOO_LARGE = "the answer is over"
+NO_SUCH_METHOD = b'{"error": {"code": -32601, "message": "Method not found"}}'
 TEMPLATE_MB = (4, 40, 67, 70)
 PLOTS = (1_000, 10_000)
 
@@ -32,11 +34,12 @@ def server(answers: dict[str, object]) -> Iterator[str]:
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self, name: str) -> None:
+            body = bodies.get(name, NO_SUCH_METHOD)
             self.send_response(200)
-            self.send_header("Content-Length", str(len(bodies[name])))
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             with suppress(ConnectionError):
-                self.wfile.write(bodies[name])
+                self.wfile.write(body)
 
         def do_GET(self) -> None:
             self.answer("GET")
@@ -88,6 +91,7 @@ def template(transactions: list[object]) -> dict[str, object]:
         "bits": "207fffff",
         "curtime": 1_700_000_000,
         "coinbasevalue": 1,
+        "rules": ["segwit"],
         "transactions": transactions,
     }
 
@@ -95,13 +99,16 @@ def template(transactions: list[object]) -> dict[str, object]:
 def mine_a_block(orecart: str, label: str, transactions: list[object]) -> None:
     results = {
         "getblockchaininfo": {"chain": "regtest"},
+        "validateaddress": {"isvalid": True},
+        "getbestblockhash": "11" * 32,
+        "getrawmempool": [],
         "getblocktemplate": template(transactions),
         "submitblock": None,
     }
     answers: dict[str, object] = {name: {"result": result} for name, result in results.items()}
     with server(answers) as url, tempfile.TemporaryDirectory() as blocks:
         command = [orecart, "mine", "-o", url, "--coinbase-addr", ADDRESS, "-d", "cpu", "-t", "1"]
-        command += ["--block-dir", blocks, "--block-interval", "600"]
+        command += ["--block-dir", blocks, "--block-interval", "600", "--time-limit", "120"]
         measure(label, command, "accepted ", TOO_LARGE)
 
 
@@ -120,13 +127,12 @@ def list_and_farm(orecart: str, count: int) -> None:
 
 
 def main() -> None:
-    if len(sys.argv) != 2:
-        sys.exit(__doc__)
+    orecart = arguments(__doc__, 1)[0]
     for megabytes in TEMPLATE_MB:
-        mine_a_block(sys.argv[1], f"template of {megabytes} MB", usual_transactions(megabytes))
-    mine_a_block(sys.argv[1], "67 MB, all empty", [{"data": ""}] * (67_000_000 // 14))
+        mine_a_block(orecart, f"template of {megabytes} MB", usual_transactions(megabytes))
+    mine_a_block(orecart, "67 MB, all empty", [{"data": ""}] * (67_000_000 // 14))
     for count in PLOTS:
-        list_and_farm(sys.argv[1], count)
+        list_and_farm(orecart, count)
 
 
 if __name__ == "__main__":

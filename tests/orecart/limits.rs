@@ -3,13 +3,14 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 use std::time::Instant;
 
 use serde_json::{Value, json};
 
 use crate::solo::arguments;
 use crate::support::http::{RpcServer, result, status};
-use crate::support::miner::{Miner, limited};
+use crate::support::miner::{Miner, limited, run_command};
 use crate::support::node::{ADDRESS, Chain};
 use crate::support::pool::Pool;
 use crate::support::rig::{exchange, get};
@@ -284,4 +285,14 @@ fn ten_thousand_plots_are_listed_and_farmed_with_a_thousand_descriptors() {
         node.begin_round(2);
     }
     miner.signal("TERM").exits(0).says("plots: 10000").never_says("could not read");
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_scale_benchmark_measures_every_row_that_the_manual_states() {
+    let mut script =
+        Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/scale_benchmark.py"));
+    let report = run_command(script.arg(env!("CARGO_BIN_EXE_orecart"))).exits(0).stdout;
+    let counts = ["s of CPU", "too large"].map(|words| report.matches(words).count());
+    assert_eq!(counts, [9, 1], "{report}");
 }
