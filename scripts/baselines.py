@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Prints orecart's checked rates on this machine beside its peers' and the limits.
 
-A peer that is given runs in turn with orecart, and the medians are compared. For any other, the
-table has its stated figure. Stated figures and limits for a GPU are those of an H100.
+A peer that is given runs in turn with orecart, and the medians are compared. For any other, a
+GPU's row has its stated figure. Stated figures and limits are those of an H100.
 """
 
 import argparse
@@ -36,7 +36,7 @@ class Row:
     scale: float
     unit: str
     peer: str
-    stated: float | None
+    stated: float | None = None
     limit: float | None = None
 
     def speed_over(self, ours: float, other: float) -> float:
@@ -52,7 +52,7 @@ GPU_ROWS = [
     Row("ethash", "ethash", "rate", 1e6, "MH/s", "ethminer", 352.3, 359),
     Row("ethash-dag", "ethash", "dag_seconds", 1, "s", "ethminer", 0.39),
     Row("ethash-cold", "ethash", "cold_seconds", 1, "s", "ethminer", 3.0),
-    Row("ethash-stored", "ethash", "stored_seconds", 1, "s", "", None),
+    Row("ethash-stored", "ethash", "stored_seconds", 1, "s", ""),
     Row("kawpow", "kawpow", "rate", 1e6, "MH/s", "kawpowminer", 153, 189),
     Row("kawpow-dag", "kawpow", "dag_seconds", 1, "s", "kawpowminer", 1.15),
     Row("signum", "signum", "rate", 1e6, "M nonces/min", "signum-plotter, widened", 3.65, 5.3),
@@ -62,17 +62,17 @@ GPU_ROWS = [
     Row("fermat-352", "primecoin", "fermat_352_bits_per_second", 1e6, "M/s", "xpmclient", 49.5, 123),
 ]
 CPU_ROWS = [
-    Row("cpu-sha256d", "sha256d", "rate", 1e6, "MH/s", "cpuminer-opt", 13.3),
-    Row("cpu-scrypt", "scrypt", "rate", 1e3, "kH/s", "cpuminer-opt", 12.8),
-    Row("cpu-blake3", "decred-blake3", "rate", 1e6, "MH/s", "blake3's hash_many", 42),
-    Row("cpu-blake256", "decred-blake256", "rate", 1e6, "MH/s", "blake3's hash_many", 42),
-    Row("cpu-ethash", "ethash", "rate", 1e3, "kH/s", "chfast/ethash", 35),
-    Row("cpu-ethash-check", "ethash", "check_seconds", 1e-3, "ms", "chfast/ethash", 3.4),
-    Row("cpu-kawpow", "kawpow", "rate", 1e3, "kH/s", "cpp-kawpow", None),
-    Row("cpu-kawpow-check", "kawpow", "check_seconds", 1e-3, "ms", "cpp-kawpow", 6.4),
-    Row("cpu-signum", "signum", "rate", 1e3, "k nonces/min", "signum-plotter", 6.8),
-    Row("cpu-signum-scan", "signum", "scoops_scanned_per_thread_second", 1e6, "M/s", "signum-miner", 5.5),
-    Row("cpu-fermat", "primecoin", "fermat_320_bits_per_thread_second", 1e3, "k/s", "GMP", 22.8),
+    Row("cpu-sha256d", "sha256d", "rate", 1e6, "MH/s", "cpuminer-opt"),
+    Row("cpu-scrypt", "scrypt", "rate", 1e3, "kH/s", "cpuminer-opt"),
+    Row("cpu-blake3", "decred-blake3", "rate", 1e6, "MH/s", "blake3's hash_many"),
+    Row("cpu-blake256", "decred-blake256", "rate", 1e6, "MH/s", "blake3's hash_many"),
+    Row("cpu-ethash", "ethash", "rate", 1e3, "kH/s", "chfast/ethash"),
+    Row("cpu-ethash-check", "ethash", "check_seconds", 1e-3, "ms", "chfast/ethash"),
+    Row("cpu-kawpow", "kawpow", "rate", 1e3, "kH/s", "cpp-kawpow"),
+    Row("cpu-kawpow-check", "kawpow", "check_seconds", 1e-3, "ms", "cpp-kawpow"),
+    Row("cpu-signum", "signum", "rate", 1e3, "k nonces/min", "signum-plotter"),
+    Row("cpu-signum-scan", "signum", "scoops_scanned_per_thread_second", 1e6, "M/s", "signum-miner"),
+    Row("cpu-fermat", "primecoin", "fermat_320_bits_per_thread_second", 1e3, "k/s", "GMP"),
 ]
 # fmt: on
 
@@ -95,7 +95,7 @@ def bench(orecart: str, seconds: float, flags: list[str], cache: str | None = No
 def measure_gpu(options: argparse.Namespace, run: str) -> Figures:
     device = ["-d", options.gpu]
     if run == "plot":
-        command = [options.orecart, "plot", "create", "--id", "1", "--discard", "--mem", "32G"]
+        command = [options.orecart, "plot", "create", "--id", "1", "--discard"]
         began = time.monotonic()
         output_of([*command, "--nonces", str(PLOTTED_NONCES), *device])
         return {"rate": 60 * PLOTTED_NONCES / (time.monotonic() - began)}
@@ -147,11 +147,9 @@ def print_table(
     rows: list[Row],
     measure: Callable[[argparse.Namespace, str], Figures],
 ) -> None:
-    is_gpu = rows is GPU_ROWS
-    rows = [row for row in rows if re.search(options.rows, row.name)]
     if not rows:
         return
-    print("\n| Work | orecart | Range | Power | Peer | Against it | Of the limit |")
+    print("\n| Work | orecart | Range | Power | Peer | Speed against it | Share of the limit |")
     print("|---|---|---|---|---|---|---|")
     for run in dict.fromkeys(row.run for row in rows):
         own = [row for row in rows if row.run == run]
@@ -164,7 +162,7 @@ def print_table(
             theirs = [figure for _, peers in rounds if (figure := peers[row.name]) is not None]
             # The power is that of a run's main figure, which its first row has.
             watts = [found["watts"] for found, _ in rounds if "watts" in found and row is own[0]]
-            print_row(row, ours, median_if_any(watts), median_if_any(theirs), is_gpu)
+            print_row(row, ours, median_if_any(watts), median_if_any(theirs))
 
 
 def median_if_any(figures: list[float]) -> float | None:
@@ -175,13 +173,10 @@ def three_digits(figure: float) -> str:
     return f"{float(f'{figure:.3g}'):g}"
 
 
-def print_row(
-    row: Row, runs: list[float], watts: float | None, measured: float | None, is_gpu: bool
-) -> None:
+def print_row(row: Row, runs: list[float], watts: float | None, measured: float | None) -> None:
     ours = statistics.median(runs)
     peer, origin = (measured, "measured") if measured else (row.stated, "stated")
-    # Processors differ too much for a figure from another machine to be compared with.
-    ratio = row.speed_over(ours, peer) if peer and (measured or is_gpu) else None
+    ratio = row.speed_over(ours, peer) if peer else None
     cells = [
         f"`{row.name}`",
         f"{three_digits(ours)} {row.unit}",
@@ -228,9 +223,12 @@ def main() -> None:
     for device in devices:
         if device["device"] in (options.gpu, "cpu"):
             print(f"{device['kind']}: {device['name']}")
-    if options.gpu:
-        print_table(options, GPU_ROWS, measure_gpu)
-    print_table(options, CPU_ROWS, measure_cpu)
+    gpu_rows = [row for row in GPU_ROWS if options.gpu and re.search(options.rows, row.name)]
+    cpu_rows = [row for row in CPU_ROWS if re.search(options.rows, row.name)]
+    if not gpu_rows + cpu_rows:
+        parser.error("--rows matches no row that this machine can measure")
+    print_table(options, gpu_rows, measure_gpu)
+    print_table(options, cpu_rows, measure_cpu)
 
 
 if __name__ == "__main__":

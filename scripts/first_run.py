@@ -11,6 +11,8 @@ import sys
 import tempfile
 import time
 
+from usage import arguments
+
 ALGORITHMS = [
     "sha256d",
     "scrypt",
@@ -47,12 +49,10 @@ def seconds_to_first_work(orecart: str, algorithm: str) -> float:
 
 
 def main() -> None:
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    orecart = sys.argv[1]
+    orecart, *algorithms = arguments(__doc__, 1)
     print("| Algorithm | First start | Later starts | Rate against that after `tune` |")
     print("|---|---|---|---|")
-    for algorithm in sys.argv[2:] or ALGORITHMS:
+    for algorithm in algorithms or ALGORITHMS:
         with tempfile.TemporaryDirectory() as cache:
             os.environ["ORECART_CACHE_DIR"] = cache
             first, later = (seconds_to_first_work(orecart, algorithm) for _ in range(2))

@@ -14,6 +14,7 @@ import time
 
 from mock_pool import Session
 from pool_session import Ledger, free_port
+from usage import arguments
 
 READ_PERIOD = 0.1
 DIFFICULTY = 1.0
@@ -63,9 +64,7 @@ def monitored_rate(orecart: str, seconds: str, options: list[str]) -> float:
 
 
 def main() -> None:
-    if len(sys.argv) < 4:
-        sys.exit(__doc__)
-    orecart, seconds, rounds, *options = sys.argv[1:]
+    orecart, seconds, rounds, *options = arguments(__doc__, 3)
     costs = []
     for _ in range(int(rounds)):
         without = unmonitored_rate(orecart, seconds, options)

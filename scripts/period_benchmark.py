@@ -2,7 +2,7 @@
 """Measures `orecart mine -a kawpow` against a pool on loopback that goes from period to period.
 
 The rate is that of the 12 periods of `bench`. Memory is then watched up to period PERIODS, each of
-which lasts until it has a share. Prints one JSON object. Linux only.
+which lasts until it has a share. Prints one JSON object. It needs a GPU and Linux.
 Usage: period_benchmark.py ORECART PERIODS [MINE OPTIONS...]
 """
 
@@ -11,7 +11,6 @@ import os
 import queue
 import socket
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -21,6 +20,7 @@ from typing import Any
 from gauges import resident_mb
 from mock_kawpow_pool import RESULTS
 from pool_session import JsonSession, Ledger
+from usage import arguments
 
 FIRST_HEIGHT = 3_999_999
 PERIOD_LENGTH = 3
@@ -116,9 +116,7 @@ def measure(orecart: str, periods: int, options: list[str], cache: str) -> dict[
 
 
 def main() -> None:
-    if len(sys.argv) < 3:
-        sys.exit(__doc__)
-    orecart, periods, *options = sys.argv[1:]
+    orecart, periods, *options = arguments(__doc__, 2)
     with tempfile.TemporaryDirectory() as cache:
         print(json.dumps(measure(orecart, int(periods), options, cache)))
 

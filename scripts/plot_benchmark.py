@@ -12,6 +12,7 @@ import time
 from dataclasses import dataclass
 
 from gauges import bytes_written
+from usage import arguments
 
 NONCE_BYTES = 256 << 10
 DD_BLOCK_BYTES = 16 << 20
@@ -47,9 +48,7 @@ def dd_seconds(disk: str, size: int) -> float:
 
 
 def main() -> None:
-    if len(sys.argv) < 4:
-        sys.exit(__doc__)
-    orecart, disk, nonces, *options = sys.argv[1:]
+    orecart, disk, nonces, *options = arguments(__doc__, 3)
     size = int(nonces) * NONCE_BYTES
     before = dd_seconds(disk, size)
     with tempfile.TemporaryDirectory(dir=disk) as folder:

@@ -16,14 +16,13 @@ from typing import Any
 from gauges import cpu_seconds, resident_mb
 from mock_pool import Session
 from pool_session import Ledger
+from usage import arguments
 
 WARM_UP_SECONDS = 2
 
 
 def main() -> int:
-    if len(sys.argv) < 4:
-        sys.exit(__doc__)
-    orecart, seconds, difficulty, *options = sys.argv[1:]
+    orecart, seconds, difficulty, *options = arguments(__doc__, 3)
     listener = socket.create_server(("127.0.0.1", 0))
     listener.settimeout(30)
     url = f"127.0.0.1:{listener.getsockname()[1]}"

@@ -8,6 +8,7 @@ if too little happened to tell. Nothing is timed, so the machine may be busy.
 import argparse
 import http.client
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -210,6 +211,10 @@ def main() -> int:
     parser.add_argument("-t", "--threads", help="the CPU's workers (64 for v1, else 8)")
     parser.add_argument("--seed", type=int, default=0, help="decides the pools' faults (0)")
     args = parser.parse_args()
+    if args.protocol == "v2" and not all(
+        map(shutil.which, [args.pool_sv2, args.template_provider])
+    ):
+        parser.error(f"v2 needs {args.pool_sv2} and {args.template_provider}; see docs/pools.md")
     # With many workers, KawPoW's DAG is begun late, and V2's parents change before a launch ends.
     threads = args.threads or ("64" if args.protocol == "v1" else "8")
 
