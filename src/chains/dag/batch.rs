@@ -113,13 +113,18 @@ pub struct Hasher<'a> {
 
 impl Hasher<'_> {
     pub fn pages(self, numbers: [u32; BATCH]) -> [Page; BATCH] {
+        must_cast(
+            self.nodes::<{ 2 * BATCH }>(from_fn(|node| 2 * numbers[node / 2] + node as u32 % 2)),
+        )
+    }
+
+    pub fn nodes<const COUNT: usize>(self, indexes: [u32; COUNT]) -> [Node; COUNT] {
         let rows = Modulus::new(self.epoch.cache_nodes);
-        let hashed = |nodes: &[Node; 2 * BATCH]| {
+        let hashed = |nodes: &[Node; COUNT]| {
             let mut blocks = nodes.each_ref().map(|node| Block::new(node, &[], RATE_512));
             hash_each(self.simd, &mut blocks);
             blocks.each_ref().map(Block::digest)
         };
-        let indexes = from_fn(|node| 2 * numbers[node / 2] + node as u32 % 2);
         let mut mixes = Mixes(hashed(&indexes.map(|index| {
             let mut node = *self.cache.row(rows.of(index));
             node[0] ^= index;
@@ -128,6 +133,6 @@ impl Hasher<'_> {
         let steps = self.epoch.parents;
         let table = self.cache;
         self.simd.run(Walks { mixes: &mut mixes, salts: indexes, steps, table, rows });
-        must_cast(hashed(&mixes.0))
+        hashed(&mixes.0)
     }
 }

@@ -5,12 +5,14 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Result, ensure};
 
-use super::batch::{BATCH, Hasher, Table};
+use super::batch::{Hasher, Table};
 use super::epoch::{Epoch, too_large};
 use crate::os::memory::{self, HUGE_PAGE, Slab};
 use crate::reference::ethash::Page;
 
 pub const CHUNK_PAGES: usize = HUGE_PAGE / size_of::<Page>();
+/// Their reads of the cache overlap.
+const NODES_AT_ONCE: usize = 128;
 
 pub struct HostDag {
     pub epoch: Epoch,
@@ -59,9 +61,11 @@ impl HostDag {
             self.chunks.iter().for_each(|chunk| _ = chunk.wait());
             return Ok(None);
         };
-        let firsts = ((number * CHUNK_PAGES) as u32..self.epoch.pages).step_by(BATCH);
-        for (first, batch) in firsts.zip(pages.as_chunks_mut().0) {
-            *batch = hasher.pages(std::array::from_fn(|page| first + page as u32));
+        let firsts =
+            (2 * (number * CHUNK_PAGES) as u32..2 * self.epoch.pages).step_by(NODES_AT_ONCE);
+        let (batches, _) = bytemuck::cast_slice_mut(&mut pages).as_chunks_mut::<NODES_AT_ONCE>();
+        for (first, batch) in firsts.zip(batches) {
+            *batch = hasher.nodes(std::array::from_fn(|node| first + node as u32));
         }
         chunk.get_or_init(|| pages);
         let before = self.built.fetch_add(1, Ordering::Relaxed);
