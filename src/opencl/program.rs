@@ -76,6 +76,11 @@ impl Variant {
         self.defines.iter().find(|(name, _)| *name == param).map_or(0, |&(_, value)| value)
     }
 
+    pub fn with(&self, param: &'static str, value: u32) -> Self {
+        let others = self.defines.iter().copied().filter(|&(name, _)| name != param);
+        Self { vendor: self.vendor, defines: others.chain([(param, value)]).collect() }
+    }
+
     /// The compiler's options. Parameters that `source` never names are left out, to avoid a rebuild.
     pub fn build_options(&self, source: &str) -> String {
         let vendor = match self.vendor {

@@ -81,6 +81,8 @@ KERNEL void gather_candidates(uint first_window, uint length, uint layers, uint 
         widen(above, turn == 0 ? half_down - 1 : turn == 2 ? half_up : 0);
         uint heed_below = kind == SECOND_KIND ? 0 : ~0u, heed_above = kind == 0 ? 0 : ~0u;
         UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++) {
+            if (layer + (turn == 0 ? half_up : length) > layers)
+                break;
             uint clear = ~((below[layer] & heed_below) | (above[layer] & heed_above) | outside);
             ROLLED while (clear) {
                 uint bit = 31 - clz(clear);

@@ -42,6 +42,8 @@ const TESTERS_PER_UNIT: &str = "TESTERS_PER_UNIT";
 /// Whether Fermat tests use digits.cl rather than carries.cl.
 pub const SHORT_DIGITS: &str = "SHORT_DIGITS";
 const DEPTH: usize = 2;
+/// Marking likes large work-groups, but Fermat tests in those would leave it too few registers beside them.
+const MAX_TEST_GROUP: u32 = 256;
 
 pub struct KernelSpec;
 
@@ -94,13 +96,15 @@ impl DeviceStages {
             "Primecoin needs a work-group size that is a multiple of {team}"
         );
         let units = device.compute_units as usize;
+        let test_group = group_size.min(MAX_TEST_GROUP);
         let sizes = Sizes {
-            group: group_size.into(),
+            mark_group: group_size.into(),
+            test_group: test_group.into(),
             marks_for_team: team * variant.get(MARKS_PER_MEMBER),
             windows_at_once: units * variant.get(WINDOWS_PER_UNIT) as usize,
             most_windows: 128 * units,
             room: (units << 14).max(1 << 16),
-            testers: (units as u64) * u64::from(variant.get(TESTERS_PER_UNIT) * group_size),
+            testers: (units as u64) * u64::from(variant.get(TESTERS_PER_UNIT) * test_group),
         }
         .within(device.memory_budget / DEPTH as u64, device.largest_buffer);
         let needed = DEPTH as u64 * sizes.bytes();
@@ -124,7 +128,10 @@ impl DeviceStages {
             shortest_in_bench: if device.is_gpu { 5 } else { 4 },
         };
         Ok(Self {
-            kernels: Kernels::new(&compiler.build(variant)?)?,
+            kernels: Kernels::new(
+                &compiler.build(variant)?,
+                &compiler.build(&variant.with(GROUP_SIZE, test_group))?,
+            )?,
             limits,
             idle: (0..DEPTH)
                 .map(|_| Slot::new(&compiler.allocator(), sizes))

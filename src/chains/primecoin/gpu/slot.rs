@@ -58,21 +58,23 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    pub fn new(program: &Program) -> Result<Self> {
+    pub fn new(marking: &Program, testing: &Program) -> Result<Self> {
         Ok(Self {
-            pick_header: program.kernel("pick_header")?,
-            find_roots: program.kernel("find_roots")?,
-            find_offsets: program.kernel("find_offsets")?,
-            mark_layers: program.kernel("mark_layers")?,
-            gather_candidates: program.kernel("gather_candidates")?,
-            test_members: program.kernel("test_members")?,
+            pick_header: marking.kernel("pick_header")?,
+            find_roots: marking.kernel("find_roots")?,
+            find_offsets: marking.kernel("find_offsets")?,
+            mark_layers: marking.kernel("mark_layers")?,
+            gather_candidates: testing.kernel("gather_candidates")?,
+            test_members: testing.kernel("test_members")?,
         })
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Sizes {
-    pub group: u64,
+    /// The work-items in a group that marks, and in one that gathers or tests candidates.
+    pub mark_group: u64,
+    pub test_group: u64,
     /// A prime is shared by a team of work-items if it makes at least this many marks.
     pub marks_for_team: u32,
     pub windows_at_once: usize,
@@ -104,7 +106,7 @@ impl Sizes {
 
     /// The entries in a table of this many primes, padded for a last batch and to whole cache lines.
     fn table(self, primes: usize) -> usize {
-        (primes + MAX_BATCH * self.group as usize).next_multiple_of(32)
+        (primes + MAX_BATCH * self.mark_group as usize).next_multiple_of(32)
     }
 
     fn tiers(self, sieve: Sieve) -> Tiers {
@@ -235,7 +237,7 @@ impl Slot {
             queue.run(
                 &kernels.mark_layers,
                 &[layers, width, &tiers, &table_size, roots, offsets, bitmaps],
-                each(u64::from(2 * layers) * sizes.group),
+                each(u64::from(2 * layers) * sizes.mark_group),
             )?;
             queue.run(
                 &kernels.gather_candidates,
@@ -256,7 +258,7 @@ impl Slot {
                     &lists[0],
                     counts,
                 ],
-                each((WORDS as u64).next_multiple_of(sizes.group)),
+                each((WORDS as u64).next_multiple_of(sizes.test_group)),
             )?;
         }
         Ok(())
