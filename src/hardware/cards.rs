@@ -56,6 +56,7 @@ mod tests {
             is_integrated: pci == "00:02.0",
             maker,
             vendor: if platform == "AMD" { Vendor::Amd } else { Vendor::Portable },
+            is_volta_or_later: false,
             pci: PciAddress::parse(pci),
             compute_units: 1,
             memory: 0,

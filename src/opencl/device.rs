@@ -21,6 +21,8 @@ pub struct Device {
     /// The PCI vendor id of the card, whoever wrote its driver.
     pub maker: u32,
     pub vendor: Vendor,
+    /// An NVIDIA card whose multiplier is as fast as its other integer pipe.
+    pub is_volta_or_later: bool,
     pub pci: Option<PciAddress>,
     pub compute_units: u32,
     pub memory: u64,
@@ -175,6 +177,8 @@ impl Device {
             is_integrated,
             maker: handle.vendor_id()?,
             vendor,
+            is_volta_or_later: vendor == Vendor::Nvidia
+                && handle.compute_capability_major_nv().is_ok_and(|major| major >= 7),
             pci: PciAddress::of(&handle, &extensions),
             compute_units: handle.max_compute_units()?,
             memory,

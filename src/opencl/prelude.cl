@@ -191,6 +191,19 @@ INLINE uint add(uint a, uint b, uint one)
 #endif
 }
 
+// Rotates by 16 bits on NVIDIA's multiplier: a dot product moves the high half down, and adds the low
+// half moved up. That is two instructions, so it pays only while the other pipe is the busier.
+INLINE uint swap_halves_by_multiply(uint x, uint one)
+{
+#if defined(VENDOR_NVIDIA) && SWAPS_BY_MULTIPLY
+    uint result;
+    __asm__("dp2a.lo.u32.u32 %0, %1, %2, %3;" : "=r"(result) : "r"(x), "r"(one << 8), "r"(x * (one << 16)));
+    return result;
+#else
+    return rotate_right(x, 16);
+#endif
+}
+
 // Steps of multi-word arithmetic. Each takes a carry in if `goes_on`, and leaves a carry out. NVIDIA
 // keeps the carry in a flag, so nothing else that carries may come between the steps of one chain.
 #if defined(VENDOR_NVIDIA)

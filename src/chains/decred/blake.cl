@@ -29,7 +29,10 @@ INLINE void mix_step(uint *v, int step, uint a_and_input, uint one)
     int a = step / 2 % 4, slant = step / 8;
     int b = 4 + (a + slant) % 4, c = 8 + (a + 2 * slant) % 4, d = 12 + (a + 3 * slant) % 4;
     v[a] = add(v[b], a_and_input, one);
-    v[d] = rotate_right(v[d] ^ v[a], step % 2 ? 8 : 16);
+    // Of a round's eight rotations by 16 bits, SWAPS_BY_MULTIPLY go to the multiplier, evenly spaced.
+    bool multiplies = step % 2 == 0 && step / 2 * SWAPS_BY_MULTIPLY % 8 < SWAPS_BY_MULTIPLY;
+    v[d] ^= v[a];
+    v[d] = multiplies ? swap_halves_by_multiply(v[d], one) : rotate_right(v[d], step % 2 ? 8 : 16);
     v[c] = add(v[d], v[c], one);
     v[b] = rotate_right(v[b] ^ v[c], step % 2 ? 7 : 12);
 }

@@ -59,7 +59,10 @@ impl opencl::KernelSpec for Decred {
 
     fn params(&self, device: &opencl::Device) -> Vec<TuningParam> {
         // These hashes are short, so loading the head takes more nonces to pay off.
-        scan::params(device, &[64, 16, 256])
+        let mut params = scan::params(device, &[64, 16, 256]);
+        let swaps: &[u32] = if device.is_volta_or_later { &[4, 3, 5, 6, 0] } else { &[0] };
+        params.push(TuningParam::new("SWAPS_BY_MULTIPLY", swaps));
+        params
     }
 
     fn searcher(&self, compiler: &Compiler, variant: &Variant) -> Result<Box<dyn Searcher<Job>>> {
