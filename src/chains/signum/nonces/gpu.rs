@@ -30,7 +30,7 @@ const NONCE_QUADS: usize = 4 * SCOOPS + 6;
 const NONCES_PER_GPU_UNIT: usize = 384;
 /// The threads that copy rows out of pinned memory, each with a part of it.
 const COPY_THREADS: usize = 12;
-const MAX_LOAD_BYTES: u64 = 8 << 20;
+const MAX_LOAD_BYTES: u64 = 16 << 20;
 const MIN_LOADS: u64 = 512;
 
 type Quad = [u32; 4];
@@ -54,6 +54,11 @@ pub fn largest_batch(device: &opencl::Device, options: &opencl::Options) -> usiz
 /// The bytes that a copy thread moves at a time, for a batch of this size.
 fn load_bytes(batch_bytes: u64) -> u64 {
     MAX_LOAD_BYTES.min(batch_bytes / MIN_LOADS)
+}
+
+fn rows_per_load(batch: Batch) -> usize {
+    let row_bytes = batch.count * SCOOP_BYTES;
+    (load_bytes((SCOOPS * row_bytes) as u64) as usize / row_bytes).max(1)
 }
 
 pub fn staging_bytes(batch_bytes: u64) -> u64 {
@@ -122,19 +127,25 @@ impl Kernels {
         })
     }
 
-    fn copy_out(&mut self, nonces: &Buffer<Quad>, batch: Batch, put: &Put) -> Result<()> {
-        let row_bytes = batch.count * SCOOP_BYTES;
-        let rows_per_load = (load_bytes((SCOOPS * row_bytes) as u64) as usize / row_bytes).max(1);
-        let scoops = rows_per_load * batch.count;
-        self.staging.take_if(|staging| staging.scoops < scoops);
-        let Staging { on_device, pinned, .. } = match &mut self.staging {
-            Some(staging) => staging,
-            empty => empty.insert(Staging {
+    /// Call it before a batch's launches. NVIDIA's driver waits for all that are queued before it does this.
+    fn grow_staging(&mut self, batch: Batch) -> Result<()> {
+        let scoops = rows_per_load(batch) * batch.count;
+        if self.staging.as_ref().is_none_or(|staging| staging.scoops < scoops) {
+            self.staging = None;
+            self.staging = Some(Staging {
                 scoops,
                 on_device: self.allocator.buffer(scoops)?,
                 pinned: Pinned::new(&self.allocator, COPY_THREADS * scoops * SCOOP_BYTES)?,
-            }),
-        };
+            });
+        }
+        Ok(())
+    }
+
+    fn copy_out(&mut self, nonces: &Buffer<Quad>, batch: Batch, put: &Put) -> Result<()> {
+        let rows_per_load = rows_per_load(batch);
+        let scoops = rows_per_load * batch.count;
+        let Staging { on_device, pinned, .. } =
+            self.staging.as_mut().context("no batch was started")?;
 
         let (give_back, empty_parts) = mpsc::channel();
         let (hand_over, loads) = mpsc::channel::<(std::ops::Range<usize>, &mut [Scoop])>();
@@ -181,6 +192,7 @@ impl Generator for Kernels {
     }
 
     fn start(&mut self, batch: Batch) -> Result<()> {
+        self.grow_staging(batch)?;
         let nonces = batch.count.next_multiple_of(self.group_size);
         let slot = match self.idle.pop().filter(|slot| slot.nonces >= nonces) {
             Some(slot) => slot,
