@@ -11,7 +11,7 @@ use crate::os::memory::{self, HUGE_PAGE, Slab};
 use crate::reference::ethash::Page;
 
 pub const CHUNK_PAGES: usize = HUGE_PAGE / size_of::<Page>();
-/// Their reads of the cache overlap.
+/// So many nodes are made side by side that their reads of the cache overlap.
 const NODES_AT_ONCE: usize = 128;
 
 pub struct HostDag {

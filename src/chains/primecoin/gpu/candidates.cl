@@ -82,7 +82,7 @@ KERNEL void gather_candidates(uint first_window, uint length, uint layers, uint 
         uint heed_below = kind == SECOND_KIND ? 0 : ~0u, heed_above = kind == 0 ? 0 : ~0u;
         UNROLLED for (uint layer = 0; layer < MAX_LAYERS; layer++) {
             if (layer + (turn == 0 ? half_up : length) > layers)
-                break;
+                continue;
             uint clear = ~((below[layer] & heed_below) | (above[layer] & heed_above) | outside);
             ROLLED while (clear) {
                 uint bit = 31 - clz(clear);

@@ -10,7 +10,8 @@
 #define SUM_LIMBS (2 * WIDE_LIMBS + 2)
 
 // Adds `factor` times every other word of `number`, from `first` on, at `sum[first]` and on. Returns
-// whether it leaves a carry. The chain with the top word cannot: it ends on a sum of at most 2^32.
+// whether it leaves a carry. The chain with `number`'s top word cannot: its last two words
+// of `sum` held at most 2^32.
 INLINE bool add_row(uint *sum, uint factor, const uint *number, uint first, uint limbs, bool goes_on, uint *carry)
 {
     UNROLLED for (uint i = 0; i < WIDE_LIMBS; i++)

@@ -1,6 +1,6 @@
 // Fermat's test to base 2, a number for each work-item. carries.cl or digits.cl does its arithmetic.
 
-// With a radix of 2^r, x is 2^(r + 1 - t) modulo n, where t is the hex digits of n that have been read.
+// With a radix of 2^r, x is 2^(r + 1 - t) modulo n, where t is the value of n's hex digits read so far.
 // Four of Montgomery's squarings make that 2^(r + 16 - 16t), and dividing by 2^(15 + d) takes in digit d.
 // So x starts as a plain power of two, and ends as 2^r if n passes. n has at least 256 bits.
 INLINE bool passes_fermat(const uint *n, uint limbs)

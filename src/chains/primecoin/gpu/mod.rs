@@ -42,7 +42,7 @@ const TESTERS_PER_UNIT: &str = "TESTERS_PER_UNIT";
 /// Whether Fermat tests use digits.cl rather than carries.cl.
 pub const SHORT_DIGITS: &str = "SHORT_DIGITS";
 const DEPTH: usize = 2;
-/// Marking likes large work-groups, but Fermat tests in those would leave it too few registers beside them.
+/// Larger groups of Fermat tests would leave too few registers for the other launch's marking.
 const MAX_TEST_GROUP: u32 = 256;
 
 pub struct KernelSpec;
