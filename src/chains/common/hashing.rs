@@ -93,10 +93,12 @@ impl<A: Algorithm> Family for Hashing<A> {
                 sleep(PREPARATION_CHECK_PERIOD).await;
             }
             let has_one_job = jobs.len() == 1;
-            // A rate that climbs during each job is timed from the job's start.
+            // A rate that climbs during each job is timed from a fresh start, which all devices share.
             if A::HAS_STEADY_RATE {
                 let least = if has_one_job { Duration::ZERO } else { MIN_WARM_UP };
                 sleep(request.warm_up().max(least)).await;
+            } else {
+                handle.post(job.clone(), Goal::Every);
             }
             timed.start = Instant::now();
             for job in &jobs {

@@ -152,6 +152,10 @@ impl<S: Stages> Searcher<Job> for Search<S> {
             && !std::mem::replace(&mut self.has_measured, true)
         {
             for &(bits, name) in S::FERMAT_WIDTHS {
+                // Asking also tells the watchdog that the device is alive.
+                if (preparation.is_cancelled)() {
+                    break;
+                }
                 preparation.measured(name, self_test::fermat_rate(&mut self.stages, bits, time)?);
             }
         }
