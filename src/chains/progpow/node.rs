@@ -160,10 +160,11 @@ impl Templates {
 }
 
 /// A request from any rig can make the node forget the header hashes that the others are mining. So all
-/// rigs ask at the same moments by the clock, and get the new one together. Those lie between whole
-/// seconds, at which the node's own wait for a new template ends.
+/// rigs ask at the same moments by the clock, and get the new one together.
 fn until_next_poll(clock: Duration, interval: Duration) -> Duration {
-    interval - Duration::from_nanos_u128((clock + interval / 2).as_nanos() % interval.as_nanos())
+    // The node counts its wait for a new template in whole seconds, so no poll should straddle one.
+    const OFFSET: Duration = Duration::from_millis(250);
+    interval - Duration::from_nanos_u128((clock + OFFSET).as_nanos() % interval.as_nanos())
 }
 
 impl WorkCalls for Templates {
