@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use parking_lot::Mutex;
 
 use super::generator::{Batch, Generator, Put};
-use crate::chains::signum::{Poc, SCOOP_BYTES, SCOOPS, Scoop};
+use crate::chains::signum::{NONCE_BYTES, Poc, SCOOP_BYTES, SCOOPS, Scoop};
 use crate::opencl::{
     self, Allocator, Buffer, Compiler, GROUP_SIZE, Kernel, Pinned, Queue, Running, SourceFile,
     TuningParam, Variant,
@@ -35,6 +35,7 @@ const MIN_LOADS: u64 = 512;
 
 type Quad = [u32; 4];
 
+/// One group for each unit hashes faster by itself, but far slower while rows are copied beside it.
 fn group_size(device: &opencl::Device) -> u32 {
     if device.is_gpu { 128 } else { 8 }
 }
@@ -56,9 +57,9 @@ fn load_bytes(batch_bytes: u64) -> u64 {
     MAX_LOAD_BYTES.min(batch_bytes / MIN_LOADS)
 }
 
-fn rows_per_load(batch: Batch) -> usize {
-    let row_bytes = batch.count * SCOOP_BYTES;
-    (load_bytes((SCOOPS * row_bytes) as u64) as usize / row_bytes).max(1)
+/// The room for one load of this batch: at least a row, and never more for a smaller batch.
+fn load_scoops(batch: Batch) -> usize {
+    (load_bytes(batch.count as u64 * NONCE_BYTES) as usize / SCOOP_BYTES).max(batch.count)
 }
 
 pub fn staging_bytes(batch_bytes: u64) -> u64 {
@@ -127,9 +128,9 @@ impl Kernels {
         })
     }
 
-    /// Call it before a batch's launches. NVIDIA's driver waits for all that are queued before it does this.
+    /// Call it before a batch's launches. NVIDIA's driver waits for all that are queued before it allocates.
     fn grow_staging(&mut self, batch: Batch) -> Result<()> {
-        let scoops = rows_per_load(batch) * batch.count;
+        let scoops = load_scoops(batch);
         if self.staging.as_ref().is_none_or(|staging| staging.scoops < scoops) {
             self.staging = None;
             self.staging = Some(Staging {
@@ -142,7 +143,7 @@ impl Kernels {
     }
 
     fn copy_out(&mut self, nonces: &Buffer<Quad>, batch: Batch, put: &Put) -> Result<()> {
-        let rows_per_load = rows_per_load(batch);
+        let rows_per_load = load_scoops(batch) / batch.count;
         let scoops = rows_per_load * batch.count;
         let Staging { on_device, pinned, .. } =
             self.staging.as_mut().context("no batch was started")?;
