@@ -11,6 +11,12 @@
 #else
 #define UNROLLED _Pragma("unroll")
 #endif
+// For a long loop that ends by moving its words about. Only NVIDIA's compiler is known to gain.
+#if defined(VENDOR_NVIDIA)
+#define UNROLLED_TWICE _Pragma("unroll 2")
+#else
+#define UNROLLED_TWICE ROLLED
+#endif
 
 #if defined(VENDOR_NVIDIA)
 

@@ -77,7 +77,7 @@ INLINE void shabal(__global uint4 *digest, __global const uint4 *message, uint b
         c[i] = START[28 + i];
     }
     read_block(m, message);
-    ROLLED for (uint block = 1; block <= blocks; block++) {
+    UNROLLED_TWICE for (uint block = 1; block <= blocks; block++) {
         message += QUAD(4);
         // Prefetch the next block. Neighbours share cache lines, so each of four asks for another quad.
         expect_read(message + QUAD(4 + get_local_id(0) % 4));
