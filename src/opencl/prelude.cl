@@ -184,6 +184,19 @@ INLINE ulong rotate_left_64(ulong x, uint bits)
 #endif
 }
 
+// Loads data that will be gone from the first cache before it is wanted again, and so takes no line there.
+INLINE uint4 load_streaming(__global const uint4 *address)
+{
+#if defined(VENDOR_NVIDIA) && STREAMING_LOADS
+    uint x, y, z, w;
+    __asm__ volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(address) : "memory");
+    return (uint4)(x, y, z, w);
+#else
+    return *address;
+#endif
+}
+
 // a + b. On NVIDIA, rotates, logic and three-input adds queue for one pipe while the multiplier
 // idles, so this can be a * one + b instead. `one` is a kernel argument: a literal would be folded.
 INLINE uint add(uint a, uint b, uint one)

@@ -40,8 +40,11 @@ fn group_size(device: &opencl::Device) -> u32 {
     if device.is_gpu { 128 } else { 8 }
 }
 
-pub fn params(device: &opencl::Device) -> [TuningParam; 1] {
-    [TuningParam { name: GROUP_SIZE, values: vec![group_size(device)] }]
+pub fn params(device: &opencl::Device) -> [TuningParam; 2] {
+    [
+        TuningParam::new(GROUP_SIZE, &[group_size(device)]),
+        TuningParam::new("STREAMING_LOADS", &[device.is_volta_or_later.into()]),
+    ]
 }
 
 pub fn largest_batch(device: &opencl::Device, options: &opencl::Options) -> usize {

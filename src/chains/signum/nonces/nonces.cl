@@ -62,7 +62,7 @@ INLINE void permute(uint *a, uint *b, const uint *c, const uint *m, uint counter
 INLINE void read_block(uint *m, __global const uint4 *block)
 {
     UNROLLED for (uint i = 0; i < 4; i++) {
-        uint4 quad = block[QUAD(i)];
+        uint4 quad = load_streaming(block + QUAD(i));
         m[4 * i] = quad.x, m[4 * i + 1] = quad.y, m[4 * i + 2] = quad.z, m[4 * i + 3] = quad.w;
     }
 }
