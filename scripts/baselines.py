@@ -47,8 +47,8 @@ class Row:
 GPU_ROWS = [
     Row("sha256d", "sha256d", "rate", 1e9, "GH/s", "DiabloMiner", 7.38, 9.2),
     Row("scrypt", "scrypt", "rate", 1e6, "MH/s", "ccminer, mixing only", 9.08, 11.2),
-    Row("blake3", "decred-blake3", "rate", 1e9, "GH/s", "gominer", 32.2, 41.8),
-    Row("blake256", "decred-blake256", "rate", 1e9, "GH/s", "ccminer", 15.26, 19.3),
+    Row("blake3", "decred-blake3", "rate", 1e9, "GH/s", "gominer", 32.2, 44.5),
+    Row("blake256", "decred-blake256", "rate", 1e9, "GH/s", "ccminer", 15.26, 19.7),
     Row("ethash", "ethash", "rate", 1e6, "MH/s", "ethminer", 352.3, 359),
     Row("ethash-dag", "ethash", "dag_seconds", 1, "s", "ethminer", 0.39),
     Row("ethash-cold", "ethash", "cold_seconds", 1, "s", "ethminer", 3.0),
